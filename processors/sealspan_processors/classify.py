@@ -1,0 +1,114 @@
+"""Decides which spans are evidence, and builds their journal bodies from redacted values."""
+
+from collections.abc import Callable
+from typing import Any
+
+from sealspan_processors.fields import MAX_FIELD_LENGTH, as_integer, as_text, as_texts
+from sealspan_processors.infer import InferenceRules, http_target, infer
+from sealspan_processors.span import KIND_CLIENT, KIND_PRODUCER, JsonObject, Span
+from sealspan_processors.timestamps import format_time
+
+STATES = frozenset({"planned", "refused", "sent", "completed", "not_sent", "timeout", "interrupted"})
+
+Evidence = tuple[str, JsonObject]
+"""A record's kind and its body."""
+
+_Fields = dict[str, tuple[str, str, Callable[[Any], Any]]]
+
+
+def _fields(convert: Callable[[Any], Any], *keys: str) -> _Fields:
+    """Map flat attribute names to the group and the name that they have in a body."""
+    return {key: (key.rpartition(".")[0], key.rpartition(".")[2], convert) for key in keys}
+
+
+# Only listed attributes reach the journal, so a span cannot set its own evidence or reporter.
+_CLAIMS = _fields(as_text, "event_id", "root_run_id", "upstream_context_source", "actor.kind", "actor.identity")
+_ACTION = (
+    _CLAIMS
+    | _fields(as_text, "action.action_id", "action.attempt_id", "action.channel", "action.host", "action.protocol")
+    | _fields(as_text, "action.credential_ref", "action.method", "action.path_template", "action.body_digest")
+    | _fields(as_text, "action.idempotency_key", "action.account", "action.command_template", "action.command_digest")
+    | _fields(as_text, "action.host_key_fingerprint", "outcome.state")
+    | _fields(as_integer, "action.attempt", "action.port")
+    | _fields(as_integer, "outcome.http_status", "outcome.exit_status", "outcome.bytes_sent")
+    | _fields(as_texts, "action.header_names")
+)
+_APPROVAL = (
+    _CLAIMS
+    | _fields(as_text, "approval.action_id", "approval.decision", "approval.approver")
+    | _fields(as_text, "approval.host", "approval.credential_ref")
+    | _fields(as_integer, "approval.port")
+)
+
+
+def classify(span: Span, attributes: JsonObject, rules: InferenceRules) -> tuple[Evidence, ...]:
+    """The records that a span gives rise to: none for most, and at most an approval and an action."""
+    found: tuple[Evidence, ...] = ()
+    if "approval.decision" in attributes or "approval.action_id" in attributes:
+        found = (("approval", _approval(span, attributes)),)
+    if attributes.get("edge_type") == "external_action":
+        return *found, ("action", _declared(span, attributes))
+    if span.kind in (KIND_CLIENT, KIND_PRODUCER) and (inferred := infer(span, attributes, rules)):
+        body = _body("inferred", span, attributes, _CLAIMS)
+        body["action"], body["outcome"] = inferred
+        if credential := as_text(attributes.get("action.credential_ref")):
+            body["action"]["credential_ref"] = credential
+        return *found, ("action", body)
+    return found
+
+
+def _declared(span: Span, attributes: JsonObject) -> JsonObject:
+    body = _body("declared", span, attributes, _ACTION)
+    action, outcome = body.setdefault("action", {}), body.setdefault("outcome", {})
+    if "host" not in action:
+        action = body["action"] = http_target(attributes) | action
+    if "state" in outcome and outcome["state"] not in STATES:
+        outcome["reported_state"] = outcome.pop("state")
+    if not ("action_id" in action and "host" in action and "state" in outcome):
+        _note_missing(body, "action.action_id", "action.host", "outcome.state")
+    return body
+
+
+def _approval(span: Span, attributes: JsonObject) -> JsonObject:
+    body = _body("declared", span, attributes, _APPROVAL)
+    approval = body.setdefault("approval", {})
+    if "action_id" not in approval and (action_id := as_text(attributes.get("action.action_id"))):
+        approval["action_id"] = action_id
+    _note_missing(body, "approval.action_id", "approval.decision")
+    return body
+
+
+def _note_missing(body: JsonObject, *keys: str) -> None:
+    if missing := [key for key in keys if key.partition(".")[2] not in body[key.partition(".")[0]]]:
+        body.setdefault("incomplete", {})["missing"] = missing
+
+
+def _body(evidence: str, span: Span, attributes: JsonObject, fields: _Fields) -> JsonObject:
+    body: JsonObject = {
+        "evidence": evidence,
+        "reporter": span.reporter,
+        "redaction": span.redaction,
+        "trace_id": span.trace_id,
+        "span_id": span.span_id,
+    }
+    if span.parent_span_id:
+        body["parent_span_id"] = span.parent_span_id
+    if span.service:
+        body["service"] = span.service[:MAX_FIELD_LENGTH]
+    if span.start_time_unix_nano:
+        body["started_at"] = format_time(span.start_time_unix_nano)
+    if span.end_time_unix_nano:
+        body["ended_at"] = format_time(span.end_time_unix_nano)
+    if span.dropped_attributes:
+        body["incomplete"] = {"dropped_attributes": span.dropped_attributes}
+    for key in fields.keys() & attributes.keys():
+        group, name, convert = fields[key]
+        if (value := convert(attributes[key])) is None:
+            continue
+        if not group:
+            body[name] = value
+        elif group in body:
+            body[group][name] = value
+        else:
+            body[group] = {name: value}
+    return body

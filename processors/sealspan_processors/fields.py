@@ -1,0 +1,32 @@
+"""Senders' values, of whatever type they came in, as the types that journal fields have."""
+
+from typing import Any
+
+from sealspan_processors.span import json_text
+
+MAX_FIELD_LENGTH = 8192
+MAX_LIST_LENGTH = 256
+MAX_SAFE_INTEGER = 2**53 - 1
+
+
+def as_text(value: Any) -> str | None:
+    if value is None or value == "":
+        return None
+    text = value if isinstance(value, str) else json_text(value)
+    return text if len(text) <= MAX_FIELD_LENGTH else text[: MAX_FIELD_LENGTH - 1] + "…"
+
+
+def as_integer(value: Any) -> int | None:
+    if isinstance(value, str):
+        try:
+            value = float(value)
+        except ValueError:
+            return None
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return value if type(value) is int and abs(value) <= MAX_SAFE_INTEGER else None
+
+
+def as_texts(value: Any) -> list[str] | None:
+    members = value if isinstance(value, list) else [value]
+    return list(filter(None, map(as_text, members[:MAX_LIST_LENGTH]))) or None

@@ -1,0 +1,166 @@
+"""Reads an external action out of a stock client span, in old or new semantic conventions."""
+
+import re
+from fnmatch import fnmatchcase
+from hashlib import sha256
+from typing import Literal
+
+import msgspec
+import orjson
+
+from sealspan_processors.fields import as_integer, as_text
+from sealspan_processors.span import KIND_CLIENT, KIND_PRODUCER, MARKER_PREFIX, STATUS_ERROR, JsonObject, Span, present
+
+Channel = Literal["http", "database", "messaging", "rpc"]
+
+# urlsplit refuses the brackets of a redaction marker, so the parts are matched here.
+_URL = re.compile(
+    r"(?:(?P<scheme>[A-Za-z][\w+.-]*)://(?:[^/?#]*@)?(?P<host>\[[^\]/]*\]|[^/?#:]*)(?::(?P<port>\d{0,5}))?)?"
+    r"(?P<path>[^?#]*)"
+)
+_MARKER = re.compile(re.escape(MARKER_PREFIX) + r"[^\]]{0,200}\]")
+_DEFAULT_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443}
+_NEVER_CONNECTED = re.compile(
+    r"(?i)connect(?:or(?:dns|certificate)?)?(?:error|timeout|exception)|connection ?refused|econnrefused|enotfound"
+    r"|eai_again|und_err_connect_timeout|newconnectionerror|nameresolutionerror|unknownhost|no such host"
+    r"|name or service not known|pooltimeout|certificate_verify_failed"
+)
+_TIMED_OUT = re.compile(r"(?i)time(?:d ?)?out|deadline")
+_NAMED_PEER = re.compile(r"(?:host='|connect to host )([^\s':]{1,255})(?:', port=|:)(\d{1,5})")
+
+
+class InferenceRules(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The `[inference]` section: which stock spans are journaled as actions."""
+
+    enabled: bool = True
+    channels: frozenset[Channel] = frozenset({"http"})
+    hosts: tuple[str, ...] = ()
+    exclude_hosts: tuple[str, ...] = ()
+
+    def covers(self, host: str) -> bool:
+        def among(patterns: tuple[str, ...]) -> bool:
+            return any(fnmatchcase(host, pattern.lower()) for pattern in patterns)
+
+        return not (self.exclude_hosts and among(self.exclude_hosts)) and (not self.hosts or among(self.hosts))
+
+
+def infer(span: Span, attributes: JsonObject, rules: InferenceRules) -> tuple[JsonObject, JsonObject] | None:
+    """Return the action and the outcome that a stock span shows, if the rules cover it."""
+    channel = _channel(span, attributes)
+    if not rules.enabled or channel not in rules.channels:
+        return None
+    action = http_target(attributes) if channel == "http" else _other_target(channel, attributes)
+    if not rules.covers(action.get("host", "")):
+        return None
+    identity = sha256(f"{span.trace_id}{span.span_id}".encode()).hexdigest()[:20]
+    action |= {"action_id": f"inf_{identity}", "attempt": 1, "channel": channel}
+    return action, _outcome(span, attributes, action)
+
+
+def http_target(attributes: JsonObject) -> JsonObject:
+    """Where a request went. The URL comes first: it is the only source that every library fills."""
+    url = _URL.match(_first(attributes, "url.full", "http.url") or "")
+    assert url  # Every part of the pattern is optional.
+    scheme = (url["scheme"] or _first(attributes, "url.scheme", "http.scheme") or "").lower()
+    host, port = (url["host"], as_integer(url["port"])) if url["host"] else _peer(attributes)
+    path = (
+        _first(attributes, "url.template")
+        or url["path"]
+        or (_first(attributes, "url.path", "http.target") or "").partition("?")[0]
+        or (url["host"] and "/")
+    )
+    return present(
+        method=_first(attributes, "http.request.method_original", "http.request.method", "http.method"),
+        protocol=scheme,
+        host=_plain_host(host),
+        port=port or _DEFAULT_PORTS.get(scheme),
+        path_template=path and _MARKER.sub("{id}", path),
+    )
+
+
+def _channel(span: Span, attributes: JsonObject) -> Channel | None:
+    if span.kind == KIND_CLIENT and ("http.request.method" in attributes or "http.method" in attributes):
+        return "http"
+    if "messaging.system" in attributes:
+        operation = _first(attributes, "messaging.operation.type", "messaging.operation")
+        return "messaging" if span.kind == KIND_PRODUCER or operation in ("send", "publish") else None
+    if span.kind != KIND_CLIENT or "mcp.method.name" in attributes:
+        return None
+    if "db.system.name" in attributes or "db.system" in attributes:
+        return "database"
+    return "rpc" if "rpc.system.name" in attributes or "rpc.system" in attributes else None
+
+
+# For each channel, the attributes that give the protocol, the method and the path.
+_OTHER_SOURCES = {
+    "database": (
+        ("db.system.name", "db.system"),
+        ("db.operation.name", "db.operation"),
+        ("db.query.text", "db.statement"),
+    ),
+    "messaging": (
+        ("messaging.system",),
+        ("messaging.operation.type", "messaging.operation"),
+        ("messaging.destination.name",),
+    ),
+    "rpc": (("rpc.system.name", "rpc.system"), ("rpc.method",), ("rpc.service",)),
+}
+
+
+def _other_target(channel: Channel, attributes: JsonObject) -> JsonObject:
+    protocol, method, path = (_first(attributes, *keys) for keys in _OTHER_SOURCES[channel])
+    host, port = _peer(attributes)
+    return present(protocol=protocol, method=method, path_template=path, host=_plain_host(host), port=port)
+
+
+def _peer(attributes: JsonObject) -> tuple[str | None, int | None]:
+    host = _first(attributes, "server.address", "net.peer.name", "http.host", "network.peer.address", "net.peer.ip")
+    port = as_integer(_first(attributes, "server.port", "net.peer.port", "network.peer.port"))
+    if host and host.count(":") == 1 and MARKER_PREFIX not in host:
+        host, _, attached = host.partition(":")
+        port = port or as_integer(attached)
+    return host, port
+
+
+def _plain_host(host: str | None) -> str | None:
+    return host if not host or MARKER_PREFIX in host else host.strip("[]").lower()
+
+
+def _outcome(span: Span, attributes: JsonObject, action: JsonObject) -> JsonObject:
+    is_http = action["channel"] == "http"
+    status = as_integer(attributes.get("http.response.status_code") or attributes.get("http.status_code"))
+    if is_http and status and status >= 100:
+        return {"state": "completed", "http_status": status}
+    exception = _last_exception(span)
+    error_type = _first(exception, "exception.type") or _first(attributes, "error.type", "http.error_name")
+    if not error_type and span.status_code != STATUS_ERROR:
+        return {"state": "sent" if is_http else "completed"}
+    account = f"{error_type} {span.status_message} {exception.get('exception.message')}"
+    if _NEVER_CONNECTED.search(account) and not _names_another_peer(account, action):
+        state = "not_sent"
+    elif _TIMED_OUT.search(account) or error_type == "23":  # 23 is how Node's fetch says TimeoutError.
+        state = "timeout"
+    elif "db.response.status_code" in attributes:
+        state = "completed"
+    else:
+        state = "interrupted"
+    return present(state=state, error_type=error_type)
+
+
+def _names_another_peer(account: str, action: JsonObject) -> bool:
+    """A refusal by the target of a hidden redirect means that the first request did arrive."""
+    if not (peer := _NAMED_PEER.search(account)):
+        return False
+    return (peer[1].lower(), int(peer[2])) != (action.get("host"), action.get("port"))
+
+
+def _last_exception(span: Span) -> JsonObject:
+    events = orjson.loads(span.events) if span.events else []
+    return next((event.get("attributes", {}) for event in reversed(events) if event.get("name") == "exception"), {})
+
+
+def _first(attributes: JsonObject, *keys: str) -> str | None:
+    for key in keys:
+        if (value := attributes.get(key)) is not None:
+            return as_text(value)
+    return None

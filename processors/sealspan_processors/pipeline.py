@@ -1,0 +1,52 @@
+"""Redact, then classify: the one way from a decoded request to what is stored."""
+
+from dataclasses import dataclass, field
+from hashlib import sha256
+
+from sealspan_processors import otlp_view_pb2 as otlp
+from sealspan_processors.classify import Evidence, classify
+from sealspan_processors.errors import RequestTooLargeError
+from sealspan_processors.infer import InferenceRules
+from sealspan_processors.redact import Redactor
+from sealspan_processors.redact.spans import SpanRedactor
+from sealspan_processors.span import Span, encode_span
+
+# Each stored span repeats its resource, so a small request can stand for a great deal.
+MAX_STORED_BYTES = 256 << 20
+
+
+@dataclass(slots=True)
+class Batch:
+    """Parallel columns, with one entry for each accepted span."""
+
+    spans: list[Span] = field(default_factory=list)
+    lines: list[bytes] = field(default_factory=list)
+    digests: list[bytes] = field(default_factory=list)
+    evidence: list[tuple[Evidence, ...]] = field(default_factory=list)
+    rejected: int = 0
+
+
+class Pipeline:
+    """Not thread-safe."""
+
+    def __init__(self, redactor: Redactor, inference: InferenceRules) -> None:
+        self._redactor = SpanRedactor(redactor)
+        self._inference = inference
+
+    def process(self, request: otlp.Request, reporter: str) -> Batch:
+        batch, size = Batch(), 0
+        for redacted in self._redactor.spans(request, reporter):
+            if redacted is None:
+                batch.rejected += 1
+                continue
+            span, attributes = redacted
+            line = encode_span(span)
+            if (size := size + len(line)) > MAX_STORED_BYTES:
+                raise RequestTooLargeError(
+                    f"with their resources the spans take over {MAX_STORED_BYTES >> 20} MiB: send smaller batches"
+                )
+            batch.spans.append(span)
+            batch.lines.append(line)
+            batch.evidence.append(classify(span, attributes, self._inference))
+        batch.digests = [sha256(line).digest() for line in batch.lines]
+        return batch
