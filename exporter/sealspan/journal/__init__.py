@@ -1,0 +1,1 @@
+"""The evidence: a hash-chained journal under signed checkpoints. docs/format.md specifies it."""

@@ -1,0 +1,38 @@
+"""Where things are in a store."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Layout:
+    root: Path
+
+    @property
+    def journal(self) -> Path:
+        return self.root / "journal"
+
+    @property
+    def lake(self) -> Path:
+        return self.root / "lake"
+
+    @property
+    def wal(self) -> Path:
+        return self.root / "wal"
+
+    @property
+    def forensic(self) -> Path:
+        return self.root / "forensic"
+
+    @property
+    def witnessed(self) -> Path:
+        """What outside parties have signed about the journal."""
+        return self.root / "witnessed"
+
+    @property
+    def signing_key(self) -> Path:
+        return self.root / "keys" / "signing.key"
+
+    @property
+    def writer_lock(self) -> Path:
+        return self.root / "writer.lock"
