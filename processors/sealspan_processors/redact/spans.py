@@ -1,16 +1,20 @@
 """The walk over a request: visits every field, and turns valid spans into their stored form."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, filterfalse
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import orjson
 
 from sealspan_processors import otlp_view_pb2 as otlp
 from sealspan_processors.decode import decode_attributes, decode_text
+from sealspan_processors.redact.echoes import Echoes, may_echo, secrets_among
+from sealspan_processors.redact.keys import ERROR_KEY, STRUCTURAL_KEY, TOOL_OR_MODEL_KEYS, is_tool_span, message_fields
+from sealspan_processors.redact.memo import Memo
 from sealspan_processors.redact.redactor import Redactor
+from sealspan_processors.redact.scrubber import Removed
 from sealspan_processors.span import MARKER_PREFIX, JsonObject, Span, json_text, present, storable
 
-MEMO_BYTES = 8 << 20
-_MEMO_ENTRY_OVERHEAD = 200
 _SPANS_AT_ONCE = 1024
 _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
 
@@ -34,9 +38,8 @@ class SpanRedactor:
 
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
-        self._attributes: dict[bytes, tuple[str, Any]] = {}
-        self._texts: dict[bytes, str] = {}
-        self._memo_bytes = 0
+        self._memo = Memo(redactor)
+        self._text = self._memo.text
 
     def spans(self, request: otlp.Request, reporter: str) -> Iterator[tuple[Span, JsonObject] | None]:
         """Yield each span with its redacted attributes, or None for one whose ids are invalid."""
@@ -44,6 +47,7 @@ class SpanRedactor:
             for scoped in group.scope_spans:
                 if not (spans := scoped.spans):
                     continue
+                self._memo.trim()
                 origin = self._origin(group, scoped)
                 for start in range(0, len(spans), _SPANS_AT_ONCE):
                     yield from self._rows(spans[start : start + _SPANS_AT_ONCE], origin, reporter)
@@ -51,13 +55,10 @@ class SpanRedactor:
     def _rows(
         self, spans: Sequence[otlp.Span], origin: _Origin, reporter: str
     ) -> Iterator[tuple[Span, JsonObject] | None]:
-        if self._memo_bytes > MEMO_BYTES:
-            self._attributes.clear()
-            self._texts.clear()
-            self._memo_bytes = 0
+        self._memo.trim()
         column = [span.attributes[:] for span in spans]
-        self._learn(chain.from_iterable(column))
-        redacted_attribute, text = self._attributes.__getitem__, self._text
+        self._memo.learn(chain.from_iterable(column))
+        redacted_attribute, text = self._memo.attributes.__getitem__, self._text
         service, resource, resource_meta, scope, origin_redacted = origin
 
         for span, encoded in zip(spans, column, strict=True):
@@ -70,29 +71,22 @@ class SpanRedactor:
                 attributes["sealspan.invalid_parent_id"] = True
                 parent_id = b""
             status, run_id = span.status, attributes.get("root_run_id")
-            name, attributes_json = text(span.name), json_text(attributes)
-            message = text(raw) if (raw := status.message) else None
-            trace_state = text(raw) if (raw := span.trace_state) else None
-            events = json_text(list(map(self._event, span.events))) if span.events else None
-            links = json_text(list(map(self._link, span.links))) if span.links else None
-            redacted = (
-                origin_redacted or MARKER_PREFIX in f"{attributes_json}{name}{message}{trace_state}{events}{links}"
-            )
+            attributes_json = json_text(attributes)
             row = Span(
                 trace_id.hex(),
                 span_id.hex(),
                 parent_id.hex() if parent_id and parent_id != _NO_SPAN else None,
-                name,
+                text(span.name),
                 span.kind,
                 span.start_time_unix_nano,
                 span.end_time_unix_nano,
                 status.code,
-                message,
+                text(raw) if (raw := status.message) else None,
                 span.flags,
-                trace_state,
+                self._redactor.trace_state(decode_text(raw)) if (raw := span.trace_state) else None,
                 attributes_json,
-                events,
-                links,
+                json_text(list(map(self._event, span.events))) if span.events else None,
+                json_text(list(map(self._link, span.links))) if span.links else None,
                 span.dropped_attributes_count,
                 span.dropped_events_count,
                 span.dropped_links_count,
@@ -102,12 +96,44 @@ class SpanRedactor:
                 resource_meta,
                 scope,
                 reporter,
-                "redacted" if redacted else "clean",
+                "redacted" if origin_redacted else "clean",
             )
+            if MARKER_PREFIX in _own_text(row):
+                self._use_context(row, attributes, encoded, span)
+                if MARKER_PREFIX in _own_text(row):
+                    row.redaction = "redacted"
             yield row, attributes
 
+    def _use_context(self, row: Span, attributes: JsonObject, encoded: list[bytes], span: otlp.Span) -> None:
+        """Do what no attribute can tell by itself. Only a span that had something masked can need it."""
+        secrets = self._memo.secrets_in(encoded)
+        if not TOOL_OR_MODEL_KEYS.isdisjoint(attributes) and is_tool_span(attributes):
+            secrets |= secrets_among(self._restore_tool_data(attributes, encoded))
+            row.attributes = json_text(attributes)
+        if row.events:
+            secrets |= self._memo.secrets_in(chain.from_iterable(event.attributes for event in span.events))
+        if not secrets or not may_echo(secrets, _own_text(row)):
+            return
+        echoes = Echoes(secrets)
+        for key, value in attributes.items():
+            if not STRUCTURAL_KEY.match(key):
+                attributes[key] = echoes.remove(value, only_certain=not ERROR_KEY.search(key))
+        row.attributes = json_text(attributes)
+        row.name = _without_echoes(row.name, echoes, attributes)
+        row.status_message = echoes.remove(row.status_message)
+        row.events = row.events and json_text(echoes.remove(orjson.loads(row.events)))
+
+    def _restore_tool_data(self, attributes: JsonObject, encoded: list[bytes]) -> Removed:
+        """What was taken for a prompt is, on a tool's span, its arguments or its result."""
+        removed: Removed = []
+        shared = [raw for raw in encoded if self._memo.attributes[raw][0] in TOOL_OR_MODEL_KEYS]
+        for key, value in decode_attributes(shared):
+            if not self._redactor.is_ruled_by_user(key):
+                attributes[key] = storable(self._redactor.tool_data(value, removed))
+        return removed
+
     def _origin(self, group: otlp.ResourceSpans, scoped: otlp.ScopeSpans) -> _Origin:
-        resource, scope = self._redact(group.resource.attributes), scoped.scope
+        resource, scope = self._memo.redact(group.resource.attributes), scoped.scope
         resource_meta = present(
             schema_url=self._text(group.schema_url),
             dropped_attributes=group.resource.dropped_attributes_count,
@@ -133,35 +159,34 @@ class SpanRedactor:
         )
 
     def _event(self, event: otlp.Event) -> JsonObject:
-        return present(name=self._text(event.name), time_unix_nano=event.time_unix_nano, **self._described(event))
+        name, described = self._text(event.name), self._described(event)
+        attributes = described["attributes"]
+        for key in message_fields(name) & attributes.keys():
+            if not self._redactor.is_ruled_by_user(key):
+                attributes[key] = self._redactor.prompt(attributes[key])
+        return present(name=name, time_unix_nano=event.time_unix_nano, **described)
 
     def _link(self, link: otlp.Link) -> JsonObject:
         return present(
             trace_id=link.trace_id.hex() if len(link.trace_id) == 16 else None,
             span_id=link.span_id.hex() if len(link.span_id) == 8 else None,
-            trace_state=self._text(link.trace_state),
+            trace_state=self._redactor.trace_state(decode_text(link.trace_state)),
             flags=link.flags,
             **self._described(link),
         )
 
     def _described(self, owner: otlp.Scope | otlp.Event | otlp.Link) -> JsonObject:
-        return {"attributes": self._redact(owner.attributes), "dropped_attributes": owner.dropped_attributes_count}
+        return {"attributes": self._memo.redact(owner.attributes), "dropped_attributes": owner.dropped_attributes_count}
 
-    def _redact(self, attributes: Sequence[bytes]) -> JsonObject:
-        encoded = attributes[:]
-        self._learn(encoded)
-        return dict(map(self._attributes.__getitem__, encoded))
 
-    def _learn(self, encoded: Iterable[bytes]) -> None:
-        if not (unseen := list(dict.fromkeys(filterfalse(self._attributes.__contains__, encoded)))):
-            return
-        pairs = self._redactor.attributes(decode_attributes(unseen))
-        stored = [pair if type(pair[1]) is str else (pair[0], storable(pair[1])) for pair in pairs]
-        self._attributes.update(zip(unseen, stored, strict=True))
-        self._memo_bytes += 2 * sum(map(len, unseen)) + _MEMO_ENTRY_OVERHEAD * len(unseen)
+def _own_text(row: Span) -> str:
+    if row.status_message or row.events or row.links or row.trace_state:
+        return f"{row.name} {row.attributes} {row.status_message} {row.events} {row.links} {row.trace_state}"
+    return row.name + row.attributes
 
-    def _text(self, raw: bytes) -> str:
-        if (text := self._texts.get(raw)) is None:
-            text = self._texts[raw] = self._redactor.text(decode_text(raw))
-            self._memo_bytes += 2 * len(raw) + _MEMO_ENTRY_OVERHEAD
-        return text
+
+def _without_echoes(name: str, echoes: Echoes, attributes: JsonObject) -> str:
+    """A tool's name stays in its span's name, even if an argument happens to equal it."""
+    is_tool_name = "mcp.method.name" in attributes or is_tool_span(attributes)
+    cleared: str = echoes.remove(name, only_certain=is_tool_name)
+    return cleared

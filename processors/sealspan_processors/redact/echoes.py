@@ -1,0 +1,90 @@
+"""Removes a secret that was masked in one part of a span and is repeated, with nothing to mark it, in another."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+from urllib.parse import unquote
+
+from sealspan_processors.redact.escapes import MARKER
+from sealspan_processors.redact.scan import BY_POSITION
+from sealspan_processors.redact.scrubber import Removed
+from sealspan_processors.redact.shapes import is_generated, is_unlike_a_word
+from sealspan_processors.span import marker
+
+MIN_ECHO_LENGTH = 4
+MAX_ECHO_LENGTH = 4096
+# Each secret costs a pass over the text. Past this many, the shorter ones are looked up word by word.
+MAX_SEARCHED = 64
+
+Secrets = dict[str, bool]
+"""Each form in which a secret may recur, and whether it was recognised as one, rather than masked for its place."""
+
+_PARTS = re.compile(r"""[^\s:;,="']{6,}""")
+_WORD = re.compile(r"""[^\s"'`()\[\]{}<>,;:=\\/]+""")
+_AROUND_MARKERS = re.compile(f"({MARKER.pattern})")
+_ECHO = marker("echo")
+
+
+def secrets_among(removed: Removed) -> Secrets:
+    secrets: Secrets = {}
+    for text, rule in removed:
+        if not MIN_ECHO_LENGTH <= len(text) <= MAX_ECHO_LENGTH or rule in ("prompt", "email"):
+            continue
+        is_recognised = secrets[text] = rule not in BY_POSITION or secrets.get(text, False)
+        if not text.isalnum():
+            # The token of "Bearer token", the password of "user:password", each value of a cookie or a row.
+            for form in filter(is_unlike_a_word, (unquote(text), *_PARTS.findall(text))):
+                secrets.setdefault(form, is_recognised)
+    return secrets
+
+
+def may_echo(secrets: Secrets, json: str) -> bool:
+    """A quick look at a span's texts in their stored form, where JSON may have escaped a secret."""
+    if len(secrets) > MAX_SEARCHED or any(map(json.__contains__, secrets)):
+        return True
+    return any('"' in secret or "\\" in secret or not secret.isprintable() for secret in secrets) and "\\" in json
+
+
+class Echoes:
+    """Takes the secrets of one span out of its other texts."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._searched = sorted(secrets, key=len, reverse=True)[:MAX_SEARCHED]
+
+    def remove(self, value: Any, *, only_certain: bool = False) -> Any:
+        """With `only_certain`, words stay, and so do ids that were masked just for their place."""
+        if isinstance(value, list):
+            return [self.remove(member, only_certain=only_certain) for member in value]
+        if isinstance(value, dict):
+            return {key: self.remove(member, only_certain=only_certain) for key, member in value.items()}
+        if not isinstance(value, str):
+            return value
+        for secret in self._searched:
+            if secret in value and (not only_certain or self._is_certain(secret)):
+                value = _outside_markers(value, partial(self._replace, secret))
+        if len(self._secrets) > MAX_SEARCHED:
+            value = _outside_markers(value, partial(_WORD.sub, self._word))
+        return value
+
+    def _is_certain(self, secret: str) -> bool:
+        return is_unlike_a_word(secret) if self._secrets[secret] else is_generated(secret)
+
+    def _word(self, word: re.Match[str]) -> str:
+        return _ECHO if word[0] in self._secrets and is_unlike_a_word(word[0]) else word[0]
+
+    def _replace(self, secret: str, text: str) -> str:
+        is_recognised = self._secrets[secret]
+        if is_unlike_a_word(secret) or (is_recognised and len(secret) >= 12):
+            return text.replace(secret, _ECHO)
+        # An ordinary word or a small number is an echo only where it is quoted, or is a password standing alone.
+        for opening, closing in ("''", '""', "()", "``", *(["  "] if is_recognised else [])):
+            text = text.replace(opening + secret + closing, opening + _ECHO + closing)
+        return text.removesuffix(secret) + _ECHO if is_recognised and text.endswith(f" {secret}") else text
+
+
+def _outside_markers(text: str, change: Callable[[str], str]) -> str:
+    parts = _AROUND_MARKERS.split(text)
+    parts[::2] = map(change, parts[::2])
+    return "".join(parts)

@@ -1,0 +1,165 @@
+"""Redacts one text: finds every cut on the original, merges them, and replaces once."""
+
+import hmac
+import re
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+import re2
+
+from sealspan_processors.redact import escapes
+from sealspan_processors.redact.custom import CustomPatterns
+from sealspan_processors.redact.detectors import BUILT_IN, assignments
+from sealspan_processors.redact.names import Names
+from sealspan_processors.redact.rules import RedactionRules
+from sealspan_processors.redact.scan import MEMBER_BREAK, Cut, Scan
+from sealspan_processors.redact.screen import project, shared_screen
+from sealspan_processors.span import marker
+
+MAX_TEXT_LENGTH = 1 << 20
+MAX_ENCODING_DEPTH = 4
+
+Removed = list[tuple[str, str]]
+"""Collects what was taken out, each with its rule, so that its echoes can be found."""
+
+_JSON_KEY = re.compile(r'(\\*")\s?:\s?$')
+_JSON_VALUE_END = re.compile(r"\s*+(?:[,}\]]|\\+n|$)")
+
+
+class Mode(NamedTuple):
+    """How to read a text."""
+
+    strict: bool = True
+    spared: frozenset[str] = frozenset()
+    """Rules that do not apply."""
+    shape: Callable[[Scan], None] | None = None
+    """What the whole text is known to be, such as a statement."""
+
+
+FREE_TEXT = Mode()
+RECOGNISED = Mode(strict=False, spared=frozenset({"email"}))
+
+
+class Scrubber:
+    def __init__(self, rules: RedactionRules, digest_key: bytes) -> None:
+        self.names = Names((*rules.mask_keys, *rules.drop_keys), rules.allow_keys)
+        self.custom = CustomPatterns(rules)
+        self._digest_key = digest_key
+        self._detectors = BUILT_IN
+        if own_names := "|".join(map(_name_trigger, (*rules.mask_keys, *rules.drop_keys))):
+            self._detectors += assignments.detectors_for(f"(?i:{own_names})")
+        triggers = (*(detector.trigger for detector in self._detectors), escapes.ENCODED, escapes.FLATTENED)
+        self._screen = shared_screen(triggers)
+        self._encoded, self._flattened = len(triggers) - 2, len(triggers) - 1
+
+    def suspects(self, texts: Sequence[str]) -> Iterable[int]:
+        """The indexes of the texts that `scrub` might change, in a mode with no shape."""
+        if len(texts) < 3 or self.custom.masks_any or max(map(len, texts)) > MAX_TEXT_LENGTH:
+            return range(len(texts))
+        return self._screen.suspects(texts)
+
+    def scrub(self, text: str, mode: Mode = FREE_TEXT, removed: Removed | None = None) -> str:
+        if len(text) > MAX_TEXT_LENGTH:
+            return self.digest_marker("too-long", text)
+        cuts = self._cuts(text, mode)
+        return self._replace(text, cuts, removed) if cuts else text
+
+    def scrub_together(self, texts: list[str], mode: Mode, removed: Removed | None) -> list[str]:
+        """Scrub the members of a list, where one may tell what the next is, as in a command line."""
+        joined = MEMBER_BREAK.join(texts)
+        if len(joined) > MAX_TEXT_LENGTH:
+            return [self.digest_marker("too-long", joined)]
+        pending = _merged(self._cuts(joined, mode))[::-1]
+        if not pending and not self.custom.masks_any:
+            return texts
+        scrubbed = []
+        for text, after in zip(texts, accumulate(len(text) + 1 for text in texts), strict=True):
+            offset, cuts = after - len(text) - 1, []
+            while pending and pending[-1][0] < after:
+                start, end, rule = pending.pop()
+                if start < after - 1:
+                    cuts.append((start - offset, min(end, after - 1) - offset, rule))
+                if end > after:
+                    pending.append((after, end, rule))
+            text = self._replace(text, cuts, removed)
+            # Users' patterns may be anchored to the ends of a value.
+            scrubbed.append(self.scrub(text, mode, removed) if self.custom.masks_any else text)
+        return scrubbed
+
+    def digest(self, text: str) -> str:
+        return hmac.digest(self._digest_key, text.encode(errors="replace"), "sha256")[:8].hex()
+
+    def digest_marker(self, rule: str, text: str) -> str:
+        """A marker that lets equal texts be matched, though not guessed without the key."""
+        return marker(f"{rule}:{self.digest(text)}:{len(text)}")
+
+    def _cuts(self, text: str, mode: Mode, depth: int = 0) -> list[Cut]:
+        projected = project(text)
+        triggered = self._screen.triggered(projected)
+        if not triggered and not mode.shape and not self.custom.masks_any:
+            return []
+        view = text
+        if self._flattened in triggered and (view := escapes.flatten(text)) != text:
+            projected = project(view)
+            triggered = self._screen.triggered(projected)
+        scan = Scan(view, self.names, mode.strict)
+        for index in triggered:
+            if index < self._encoded:
+                self._detect(index, scan, projected)
+        if mode.shape:
+            mode.shape(scan)
+        cuts = scan.cuts
+        if self.custom.masks_any:
+            cuts += self.custom.cuts(view)
+        if self._encoded in triggered:
+            if depth == MAX_ENCODING_DEPTH:
+                return [(0, len(text), "too-deep")]
+            decoded = escapes.Decoded(view)
+            cuts += decoded.in_original(self._cuts(decoded.text, mode._replace(shape=None), depth + 1))
+        if mode.spared:
+            cuts = [cut for cut in cuts if cut[2] not in mode.spared]
+        return self.custom.not_allowed(view, cuts) if self.custom.allows_any else cuts
+
+    def _detect(self, index: int, scan: Scan, projected: bytes) -> None:
+        _, find, strict_only = self._detectors[index]
+        if strict_only and not scan.strict:
+            return
+        search, position = self._screen.searches[index], 0
+        while position < len(projected) and (hit := search(projected, position)):
+            start, end = hit.span()
+            position = max(find(scan, start, end), start + 1)
+
+    def _replace(self, text: str, cuts: list[Cut], removed: Removed | None) -> str:
+        if removed is not None:
+            removed += [(text[start:end], rule) for start, end, rule in cuts]
+        parts, position = [], 0
+        for start, end, rule in _merged(cuts):
+            replacement = self.digest_marker(rule, text[start:end]) if rule == "prompt" else marker(rule)
+            if text[start - 1] in ": " and _JSON_VALUE_END.match(text, end):
+                # A number or an object becomes a string, so that the JSON round it can still be parsed.
+                key = _JSON_KEY.search(text, max(0, start - 20), start)
+                replacement = f"{key[1]}{replacement}{key[1]}" if key else replacement
+            parts += text[position:start], replacement
+            position = end
+        parts.append(text[position:])
+        return "".join(parts)
+
+
+def _merged(cuts: list[Cut]) -> list[Cut]:
+    """Join overlapping cuts. The one that starts first names the result, or else the one found first."""
+    if len(cuts) < 2:
+        return cuts
+    merged: list[Cut] = []
+    for cut in sorted(cuts, key=lambda cut: cut[0]):
+        if not merged or cut[0] > merged[-1][1]:
+            merged.append(cut)
+        elif cut[1] > merged[-1][1]:
+            merged[-1] = merged[-1][0], cut[1], merged[-1][2]
+    return merged
+
+
+def _name_trigger(glob: str) -> str:
+    """An RE2 pattern for the names, inside a text, that a user's key pattern may match."""
+    literal_parts = re.split(r"\[[^\]]*\]|[*?]", glob.lstrip("*") or "?")
+    return r"[\w.-]*".join(re2.escape(part.encode("ascii", "replace").decode()) for part in literal_parts)

@@ -1,0 +1,81 @@
+"""Tells words, versions and dates from ids and random strings, by their look alone."""
+
+import re
+
+from sealspan_processors.redact.names import Sensitivity, words
+
+_MAX_JUDGED = 512
+
+_CHUNK = re.compile(r"[A-Za-z0-9]{6,}")
+_RUN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_WORD = re.compile(r"[A-Za-z]?[a-z]{2,}|[A-Z]{3,}")
+_VOWEL = re.compile(r"[aeiouyAEIOUY]")
+_HEX_ID = re.compile(r"(?=[a-f]*\d)[0-9a-f]{7,}|(?=[A-F]*\d)[0-9A-F]{8,}|[a-f]{10,}")
+_VERSION_OR_DATE = re.compile(r"(?<!\d)(?:\d{1,4}(?:\.\d{1,4})+|(?:19|20)\d\d(?:-?[01]\d-?[0-3]\d)?)(?!\d)")
+_NUMBER = re.compile(r"(?<![A-Za-z\d])\d{4}|\d{5}")
+_TOKEN_CHARACTERS = re.compile(r"[\w+/=.~%:|!@#$^&*-]{12,}")
+_FILE_OR_ADDRESS = re.compile(r"[./~]|\w+://|arn:|.*\.[a-z]{2,7}$")
+_NOT_A_LETTER = re.compile(r"\d|[!@#$%^&*+=~]\w|\w[!@#$%^&+~]")
+
+# What is said about a secret, where one might have stood.
+REMARKS = words("""
+    true false null none nil undefined yes no on off nan n/a str string int bool bytes optional secretstr
+    basic bearer digest oauth oauth2 oidc jwt mtls ntlm token password secret include omit same-origin
+    ok set unset empty blank missing absent present required invalid valid expired revoked incorrect correct wrong bad
+    unknown failed failure error denied refused rejected accepted enabled disabled hidden changed updated reset
+    a an the this that it its is was has not too very now still also only in at to for from and or if must should
+    cannot can could please unable permission access authentication user same different weak strong short long
+    case-sensitive being never always sent kept about what
+""")
+
+
+def is_random(text: str) -> bool:
+    """Whether some stretch of letters and digits could not be read aloud."""
+    for chunk in _CHUNK.findall(text, 0, _MAX_JUDGED):
+        runs = _RUN.findall(chunk)
+        if len(runs) < 3:
+            if len(chunk) >= 16 and len(_VOWEL.findall(chunk)) * 4 < len(chunk) and not chunk.isdigit():
+                return True
+            continue
+        readable = sum(len(run) for run in runs if _WORD.fullmatch(run) and _VOWEL.search(run))
+        if len(chunk) >= 16 and len(chunk) < 3.2 * len(runs):
+            return True
+        if (len(chunk) >= 8 or len(runs) >= 4) and readable < (0.6 if len(chunk) >= 12 else 0.4) * len(chunk):
+            return True
+    return False
+
+
+def is_id(segment: str) -> bool:
+    """Whether a path segment names one thing among many, rather than a part of an API."""
+    if segment.isdigit() or _HEX_ID.fullmatch(segment) or len(segment) > _MAX_JUDGED:
+        return True
+    rest = _VERSION_OR_DATE.sub("-", segment)
+    return bool(_NUMBER.search(rest)) or any(map(_HEX_ID.fullmatch, _CHUNK.findall(rest))) or is_random(rest)
+
+
+def is_generated(text: str) -> bool:
+    """Random beyond doubt, and not a digest or a UUID, which are written in one case."""
+    return len(text) >= 20 and not text.islower() and not text.isupper() and is_random(text)
+
+
+def is_opaque(value: str) -> bool:
+    """Whether a value looks like a credential, given a name that suggests one."""
+    value = value[:_MAX_JUDGED]
+    if not _TOKEN_CHARACTERS.fullmatch(value) or value.isdigit():
+        return False
+    if "/" in value or ":" in value or _FILE_OR_ADDRESS.match(value):
+        return is_generated(value) and "://" not in value
+    return is_id(value)
+
+
+def is_unlike_a_word(value: str) -> bool:
+    return len(value) >= 6 and bool(_NOT_A_LETTER.search(value) or is_random(value))
+
+
+def is_secret(value: str, sensitivity: Sensitivity) -> bool:
+    """Whether this value, under a name of this sensitivity, has to go."""
+    if sensitivity is Sensitivity.IF_OPAQUE:
+        return is_opaque(value)
+    if sensitivity is Sensitivity.TOKEN:
+        return not (value.lower() in REMARKS or (len(value) < 4 and value.isdigit()))
+    return sensitivity is Sensitivity.PASSWORD
