@@ -1,0 +1,102 @@
+"""httpx and httpx2 have the same interface, so one exchange serves both. It is given the library to use."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from types import ModuleType
+from typing import Any
+
+from sealspan.boundary.credentials import Credential
+from sealspan.boundary.errors import BoundaryError
+from sealspan.boundary.executor import Executor, Retry
+from sealspan.boundary.http import BodyBuffer, HttpExchange, HttpRequest
+from sealspan.boundary.operation import Outcome, not_sent
+from sealspan.boundary.runtime import Asyncio, Blocking, Runtime, run_blocking
+
+_REDIRECT = "sealspan.redirect"
+
+
+class Recorder:
+    """Stands between a client and the transport that it would have used."""
+
+    def __init__(
+        self,
+        library: ModuleType,
+        executor: Executor | None,
+        credential: Credential | None,
+        retry: Retry | None,
+        options: Mapping[str, Any],
+    ) -> None:
+        if options.get("retries"):
+            raise BoundaryError("retries= would hide attempts from the record: pass retry=Retry(attempts=...)")
+        if options.get("uds"):
+            raise BoundaryError("uds= would send somewhere other than the recorded host")
+        self._library, self._credential = library, credential
+        self._executor, self._retry = executor or Executor(), retry or Retry()
+
+    def handle(self, request: Any, transport: Any) -> Any:
+        async def send(copy: Any) -> Any:
+            return transport.handle_request(copy)
+
+        return run_blocking(self._perform(request, BodyBuffer(request.stream).value(), send, Blocking()))
+
+    async def handle_async(self, request: Any, transport: Any) -> Any:
+        body = BodyBuffer()
+        async for chunk in request.stream:
+            body.add(chunk)
+        return await self._perform(request, body.value(), transport.handle_async_request, Asyncio())
+
+    async def _perform(self, request: Any, body: bytes, send: Callable[[Any], Awaitable[Any]], runtime: Runtime) -> Any:
+        request.stream = self._library.ByteStream(body)  # The original may be spent, and a 307 needs it again.
+        exchange = _Exchange(self._library, request, body, self._credential, send, runtime)
+        response = await self._executor.perform(exchange, self._retry, runtime)
+        if response.has_redirect_location:
+            request.extensions = {**request.extensions, _REDIRECT: (request, exchange.redirect(), exchange.came_by)}
+        return response
+
+
+class _Exchange(HttpExchange[Any]):
+    def __init__(
+        self,
+        library: ModuleType,
+        request: Any,
+        body: bytes,
+        credential: Credential | None,
+        send: Callable[[Any], Awaitable[Any]],
+        runtime: Runtime,
+    ) -> None:
+        self._library, self._request, self._send = library, request, send
+        redirected, onward, earlier = request.extensions.get(_REDIRECT, (None, None, None))
+        self.came_by = earlier if redirected is request else onward  # The same object is a resend, not the next hop.
+        url = request.url
+        target = request.extensions.get("target") or url.raw_path
+        headers = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in request.headers.raw]
+        described = HttpRequest(
+            request.method, url.scheme, url.raw_host.decode(), url.port, target.decode("latin-1"), headers, body
+        )
+        super().__init__(described, credential, self.came_by, runtime)
+
+    async def send(self, added_headers: Mapping[str, str]) -> tuple[Any, int, Mapping[str, str]]:
+        original = self._request
+        copy = self._library.Request(
+            original.method,
+            original.url,
+            headers=original.headers,
+            stream=self._library.ByteStream(self.body),
+            extensions=original.extensions,
+        )
+        copy.headers.update(added_headers)
+        response = await self._send(copy)
+        return response, response.status_code, response.headers
+
+    def explain(self, error: BaseException) -> Outcome:
+        library, error_type = self._library, type(error).__name__
+        if isinstance(error, library.ConnectError | library.ConnectTimeout | library.PoolTimeout | library.ProxyError):
+            return not_sent(error)
+        if isinstance(error, library.ReadTimeout):
+            return Outcome("timeout", bytes_sent=len(self.body), error_type=error_type)
+        return Outcome("timeout" if isinstance(error, library.WriteTimeout) else "interrupted", error_type=error_type)
+
+    async def discard(self, result: Any) -> None:
+        if isinstance(result.stream, self._library.SyncByteStream):
+            result.close()
+        else:
+            await result.aclose()

@@ -1,0 +1,141 @@
+"""An adapter for requests: `session = recorded_session(credential=...)`, or mount `Adapter` yourself."""
+
+import itertools
+import ssl
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import requests
+import requests.adapters
+import urllib3.exceptions
+import urllib3.util
+
+from sealspan.boundary.credentials import Credential
+from sealspan.boundary.errors import BoundaryError
+from sealspan.boundary.executor import Executor, Retry
+from sealspan.boundary.http import BodyBuffer, HttpExchange, HttpRequest, Redirect
+from sealspan.boundary.operation import Outcome, not_sent
+from sealspan.boundary.runtime import Blocking, run_blocking
+
+_READ_BYTES = 1024 * 1024
+
+
+class Adapter(requests.adapters.HTTPAdapter):
+    """Records each request before sending it. Other options (`pool_maxsize`, ...) are HTTPAdapter's own."""
+
+    def __init__(
+        self,
+        executor: Executor | None = None,
+        *,
+        credential: Credential | None = None,
+        retry: Retry | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        self._executor, self._credential, self._retry = executor or Executor(), credential, retry or Retry()
+
+    def send(self, request: requests.PreparedRequest, *arguments: Any, **options: Any) -> requests.Response:
+        if self.max_retries.total not in (0, False):
+            raise BoundaryError("max_retries would hide attempts from the record: pass retry=Retry(attempts=...)")
+        send = super().send
+        exchange = _Exchange(request, self._credential, lambda copy: send(copy, *arguments, **options))
+        response = run_blocking(self._executor.perform(exchange, self._retry, Blocking()))
+        if response.is_redirect:
+            exchange.mark_redirected()
+        return response
+
+
+def recorded_session(
+    executor: Executor | None = None, *, credential: Credential | None = None, retry: Retry | None = None
+) -> requests.Session:
+    """A session with the adapter on every URL, so that no redirect can leave the record."""
+    session, adapter = requests.Session(), Adapter(executor, credential=credential, retry=retry)
+    session.mount("https://", adapter)
+    session.mount("http://", adapter)
+    return session
+
+
+@dataclass(frozen=True)
+class _RedirectMark:
+    """Poses as a response hook, because hooks are all that requests hands on to the next hop untouched."""
+
+    request: requests.PreparedRequest
+    onward: Redirect
+    earlier: Redirect | None
+
+    def __call__(self, response: requests.Response, **_: Any) -> None:
+        return None
+
+
+class _Exchange(HttpExchange[requests.Response]):
+    def __init__(
+        self,
+        request: requests.PreparedRequest,
+        credential: Credential | None,
+        send: Callable[[requests.PreparedRequest], requests.Response],
+    ) -> None:
+        self._request, self._send = request, send
+        self._came_by = None
+        for hook in request.hooks["response"]:
+            if isinstance(hook, _RedirectMark):
+                self._came_by = hook.earlier if hook.request is request else hook.onward
+        url = urllib3.util.parse_url(request.url or "")
+        described = HttpRequest(
+            request.method or "GET",
+            url.scheme or "",
+            (url.host or "").strip("[]"),
+            url.port,
+            request.path_url,
+            [(_text(name), _text(value)) for name, value in request.headers.items()],
+            BodyBuffer(_chunks(request.body)).value(),
+        )
+        super().__init__(described, credential, self._came_by, Blocking())
+
+    def mark_redirected(self) -> None:
+        hooks = [hook for hook in self._request.hooks["response"] if not isinstance(hook, _RedirectMark)]
+        mark = _RedirectMark(self._request, self.redirect(), self._came_by)
+        self._request.hooks = {**self._request.hooks, "response": [*hooks, mark]}
+
+    async def send(self, added_headers: Mapping[str, str]) -> tuple[requests.Response, int, Mapping[str, str]]:
+        copy = self._request.copy()
+        copy.headers.update(added_headers)
+        if copy.body is not None:
+            copy.body = self.body
+        # Results and errors get the caller's request back, since the copy holds the credential.
+        try:
+            response = self._send(copy)
+        except requests.RequestException as error:
+            error.request = self._request
+            raise
+        response.request = self._request
+        return response, response.status_code, response.headers
+
+    def explain(self, error: BaseException) -> Outcome:
+        if isinstance(error, requests.ReadTimeout):
+            return Outcome("timeout", bytes_sent=len(self.body), error_type=type(error).__name__)
+        # requests' ConnectionError covers both a refused connection and one cut after sending.
+        wrapped = error.args[0] if isinstance(error, requests.RequestException) and error.args else None
+        reason = wrapped.reason if isinstance(wrapped, urllib3.exceptions.MaxRetryError) else wrapped
+        if isinstance(reason, urllib3.exceptions.ProxyError | urllib3.exceptions.SSLError) and reason.args:
+            reason = reason.args[-1]
+        if isinstance(reason, urllib3.exceptions.ConnectTimeoutError | ssl.SSLCertVerificationError):
+            return not_sent(error)
+        timed_out = isinstance(reason, BaseException) and any(isinstance(part, TimeoutError) for part in reason.args)
+        return Outcome("timeout" if timed_out else "interrupted", error_type=type(error).__name__)
+
+    async def discard(self, result: requests.Response) -> None:
+        result.close()
+
+
+def _text(value: str | bytes) -> str:
+    return value if isinstance(value, str) else value.decode("latin-1")
+
+
+def _chunks(body: Any) -> Iterator[bytes]:
+    if hasattr(body, "read"):
+        body = itertools.takewhile(len, map(body.read, itertools.repeat(_READ_BYTES)))
+    elif isinstance(body, str | bytes | bytearray | memoryview):
+        body = [body]
+    for chunk in body or ():
+        yield chunk.encode() if isinstance(chunk, str) else bytes(chunk)

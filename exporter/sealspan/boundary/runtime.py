@@ -1,0 +1,41 @@
+"""The core is written once, as coroutines. A runtime decides whether they block or yield."""
+
+import asyncio
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any, Protocol, TypeVar, cast
+
+T = TypeVar("T")
+
+
+class Runtime(Protocol):
+    async def call(self, function: Callable[[], T]) -> T:
+        """Run blocking work. Once asked for, it runs to its end even if the caller is cancelled."""
+
+    async def sleep(self, seconds: float) -> None: ...
+
+
+class Blocking:
+    async def call(self, function: Callable[[], T]) -> T:
+        return function()
+
+    async def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+
+class Asyncio:
+    async def call(self, function: Callable[[], T]) -> T:
+        return await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, function))
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+
+def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine that uses only `Blocking`, and so never suspends. It needs no event loop."""
+    try:
+        coroutine.send(None)
+    except StopIteration as finished:
+        return cast(T, finished.value)
+    coroutine.close()
+    raise RuntimeError("a blocking call tried to suspend")
