@@ -1,0 +1,75 @@
+import sys
+from pathlib import Path
+
+import click
+
+from sealspan.cli.options import EXISTING_FILE, NEW_FILE, data_option, format_option
+from sealspan.cli.output import print_rows
+from sealspan.errors import SealspanError
+from sealspan.layout import existing_store
+from sealspan.text import printable
+from sealspan.times import format_time
+
+
+@click.group("forensic")
+def command() -> None:
+    """Manage encrypted copies of actions' raw URLs, bodies and commands."""
+
+
+@command.command()
+@data_option
+@click.option("-o", "--output", type=NEW_FILE, required=True, help="The private key. The public one gets `.pub` added.")
+def keygen(data: Path, output: Path) -> None:
+    """Make a key pair. Give tools the public key, and keep the private one away from the receiver."""
+    from sealspan import durable
+    from sealspan.boundary.forensic import generate_key_pair
+
+    public_path = output.with_name(output.name + ".pub")
+    if taken := [path for path in (output, public_path) if path.exists()]:
+        raise SealspanError(f"{taken[0]} exists, and a key is never overwritten")
+    private, public = generate_key_pair()
+    durable.write_atomically(output, private, private=True)
+    public_path.write_bytes(public)
+    click.echo(public_path)
+
+
+@command.command("list")
+@data_option
+@format_option
+def list_copies(data: Path, output_format: str) -> None:
+    """List the copies that the store holds. It needs no key."""
+    from sealspan.journal.forensic import list_files
+
+    rows = (
+        (file.action_id, format_time(file.expires_at * 10**9), contents.reason, contents.recipient)
+        for file in list_files(existing_store(data).forensic)
+        for contents in [file.read()]
+    )
+    print_rows(["action_id", "expires_at", "reason", "recipient"], rows, output_format)
+
+
+@command.command("open")
+@data_option
+@click.argument("action_id")
+@click.option("--key", "key_file", type=EXISTING_FILE, required=True, help="The private key.")
+@click.option("--body", "body_only", is_flag=True, help="Write only the body, byte for byte.")
+def open_copy(data: Path, action_id: str, key_file: Path, body_only: bool) -> None:
+    """Decrypt an action's copy. What it prints is not redacted."""
+    from sealspan.boundary.forensic import fingerprint, load_private_key, unseal
+    from sealspan.journal.forensic import list_files
+
+    if body_only and sys.stdout.isatty():
+        raise click.UsageError("--body writes raw bytes: redirect the output")
+    key = load_private_key(key_file)
+    files = [file for file in list_files(existing_store(data).forensic) if file.action_id == action_id]
+    if not files:
+        raise SealspanError("that action has no forensic copy: none was asked for, or it has expired or been erased")
+    contents = files[-1].read()
+    if contents.recipient != fingerprint(key.public_key()):
+        raise SealspanError(f"the copy is encrypted to another key, whose fingerprint is {contents.recipient}")
+    raw = unseal(action_id, contents.ciphertext, key)
+    if body_only:
+        sys.stdout.buffer.write(raw.body)
+        return
+    body = raw.body.decode(errors="backslashreplace").split("\n") if raw.body else []
+    click.echo("\n".join(map(printable, [raw.operation, *raw.headers, "", *body])))
