@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from sealspan_processors.redact.escapes import MARKER
 from sealspan_processors.redact.scan import BY_POSITION
 from sealspan_processors.redact.scrubber import Removed
-from sealspan_processors.redact.shapes import is_generated, is_unlike_a_word
+from sealspan_processors.redact.shapes import is_generated, is_id, is_unlike_a_word
 from sealspan_processors.span import marker
 
 MIN_ECHO_LENGTH = 4
@@ -23,6 +23,7 @@ Secrets = dict[str, bool]
 _PARTS = re.compile(r"""[^\s:;,="']{6,}""")
 _WORD = re.compile(r"""[^\s"'`()\[\]{}<>,;:=\\/]+""")
 _AROUND_MARKERS = re.compile(f"({MARKER.pattern})")
+_DELIMITERS = (("'", "'"), ('"', '"'), ("`", "`"), ("(", ")"), (" ", " "))
 _ECHO = marker("echo")
 
 
@@ -43,7 +44,7 @@ def may_echo(secrets: Secrets, json: str) -> bool:
     """A quick look at a span's texts in their stored form, where JSON may have escaped a secret."""
     if len(secrets) > MAX_SEARCHED or any(map(json.__contains__, secrets)):
         return True
-    return any('"' in secret or "\\" in secret or not secret.isprintable() for secret in secrets) and "\\" in json
+    return "\\" in json and any('"' in secret or "\\" in secret or not secret.isprintable() for secret in secrets)
 
 
 class Echoes:
@@ -76,10 +77,10 @@ class Echoes:
 
     def _replace(self, secret: str, text: str) -> str:
         is_recognised = self._secrets[secret]
-        if is_unlike_a_word(secret) or (is_recognised and len(secret) >= 12):
+        if (is_unlike_a_word(secret) and (is_recognised or is_id(secret))) or (is_recognised and len(secret) >= 12):
             return text.replace(secret, _ECHO)
         # An ordinary word or a small number is an echo only where it is quoted, or is a password standing alone.
-        for opening, closing in ("''", '""', "()", "``", *(["  "] if is_recognised else [])):
+        for opening, closing in _DELIMITERS if is_recognised else _DELIMITERS[:-1]:
             text = text.replace(opening + secret + closing, opening + _ECHO + closing)
         return text.removesuffix(secret) + _ECHO if is_recognised and text.endswith(f" {secret}") else text
 

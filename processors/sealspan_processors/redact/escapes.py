@@ -9,13 +9,17 @@ from sealspan_processors.span import MARKER_PREFIX
 
 MARKER = re.compile(re.escape(MARKER_PREFIX) + r"[a-z][a-z_-]{0,31}(?::[0-9a-f]{16}:\d{1,12})?\]")
 
-# Valid for both RE2 and `re`. Letters that are not ASCII matter to no detector, and stay encoded.
-ENCODED = (
-    r"%[0-7][0-9A-Fa-f]|\\{1,8}(?:/|u00[0-7][0-9A-Fa-f]|x[2-7][0-9A-Fa-f])|&(?:amp|quot|lt|gt|apos|#3[49]|#x2[27]);"
-)
-FLATTENED = r"\\[nrt]|\x1b\[|" + re.escape(MARKER_PREFIX)
+_ENTITY = r"&(?:amp|quot|lt|gt|apos|#3[49]|#x2[27]);"
+_ENCODED = re.compile(rf"%[0-9A-Fa-f]{{2}}|\\{{1,8}}(?:/|u[0-9A-Fa-f]{{4}}|x[0-9A-Fa-f]{{2}})|{_ENTITY}")
 
-_ENCODED = re.compile(ENCODED)
+# Outside ASCII only the letters of an email address matter, so other such text is spared the decoding.
+_OTHER_LETTER = r"(?:\\u[0-9A-Fa-f]{4}|%[89A-Fa-f][0-9A-Fa-f])"
+TRIGGER = (
+    rf"%[0-7][0-9A-Fa-f]|\\(?:/|u00[0-7][0-9A-Fa-f]|x[2-7][0-9A-Fa-f])|{_ENTITY}"
+    rf"|{_OTHER_LETTER}[\w.+-]*@|@[\w.-]*\\*{_OTHER_LETTER}"
+)
+"""An RE2 pattern for the texts that are worth decoding."""
+
 _COLOUR = re.compile(r"(?:\x1b|\\u001b|\\x1b)\[[\d;]{0,16}m")
 _ENTITIES = {
     "amp": "&",
@@ -34,7 +38,7 @@ def flatten(text: str) -> str:
     """A view of the same length, with escaped white space made real, and markers and colours blanked."""
     if MARKER_PREFIX in text:
         text = MARKER.sub(lambda found: BLANK * len(found[0]), text)
-    if "\x1b" in text or "1b[" in text:
+    if "\x1b" in text or ("\\" in text and "1b[" in text):
         text = _COLOUR.sub(lambda found: " " * len(found[0]), text)
     if "\\" in text:
         for depth in (4, 2, 1) if "\\\\" in text else (1,):
@@ -66,4 +70,8 @@ def _character(escape: re.Match[str]) -> str:
     code = escape[0]
     if code[0] == "&":
         return _ENTITIES[code[1:-1]]
-    return "/" if code[-1] == "/" else chr(int(code[-2:], 16))
+    if code[-1] == "/":
+        return "/"
+    point = int(code.lstrip("\\ux%"), 16)
+    # One byte of several, or half of a pair, stands for some letter.
+    return chr(point) if point < 0x80 or ("u" in code and not 0xD800 <= point <= 0xDFFF) else "x"

@@ -8,14 +8,14 @@ QUOTE = r"""\\*["'`]"""
 # What parts two arguments: in a shell line, in a printed list, or in a real one.
 GAP = r"""(?:\\*["'], ?[bu]?\\*["']|[ \t]+|\f)"""
 
-OPENING_QUOTE = re.compile(r"""[bfruNE]?(\\{0,31}+)("{3}(?!["'])|'{3}(?!["'])|["'`“‘])""")
-_CLOSING_QUOTE = {"“": "”", "‘": "’"}
+_OPENING_QUOTE = re.compile(r"""[bfruNE]?(\\{0,31}+)("{3}(?!["'])|'{3}(?!["'])|["'`\u201c\u2018])""")
+_CLOSING_QUOTE = {"\u201c": "\u201d", "\u2018": "\u2019"}
 _BRACKET_OR_QUOTE = re.compile(r"""[\[\]{}()]|(?<![\\\w])[bu]?\\{0,31}+["']""")
 # Punctuation ends an unquoted value only where something else plainly begins.
 _BARE = re.compile(
     r"""(?:[^\s"'`\\&;,<]++"""
     r"""|["'`](?=\w)"""
-    r"""|\\++(?!["'`]|u00)"""
+    r"""|\\++(?!["'`]|u00[0-7])"""
     r"""|[&;,](?![\w.\[\] -]{1,40}=|[\w-]{1,40}:|[\s"'{&]|\\+["']|$)"""
     r"""|<(?!/|br\b))*+"""
 )
@@ -32,7 +32,9 @@ def quoted_end(text: str, start: int, quote: str, escapes: int = 0) -> int:
         if backslashes < escapes:
             return found - backslashes
         # Each level of quoting doubles the backslashes that belong to the content.
-        if backslashes % (2 * escapes + 2) == escapes:
+        # A repr doubles backslashes and leaves the other kind of quote alone, so after them a quote must look final.
+        is_final = backslashes == escapes or text[found + 1 : found + 2] in ",;)]} \\\r\n"
+        if backslashes % (2 * escapes + 2) == escapes and is_final:
             if not (quote == "'" == text[found + 1 : found + 2] and found > start):
                 return found - escapes
             found += 1  # SQL and YAML double a quote to escape it.
@@ -42,8 +44,11 @@ def quoted_end(text: str, start: int, quote: str, escapes: int = 0) -> int:
 
 def quoted(text: str, position: int) -> tuple[int, int] | None:
     """The content of the string that opens here, if one does."""
-    if not (opening := OPENING_QUOTE.match(text, position)):
+    if not (opening := _OPENING_QUOTE.match(text, position)):
         return None
+    if opening[1] and text.startswith(triple := (opening[1] + opening[2]) * 3, opening.start(1)):
+        start = opening.start(1) + len(triple)
+        return start, end if (end := text.find(triple, start)) >= 0 else len(text)
     return opening.end(), quoted_end(text, opening.end(), opening[2], len(opening[1]))
 
 

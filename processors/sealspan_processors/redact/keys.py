@@ -10,7 +10,9 @@ from sealspan_processors.span import JsonObject
 class Kind(Enum):
     TEXT = auto()
     IDENTITY = auto()
-    """Names an actor, an approver or a credential: may look like an email address."""
+    """Names an actor or an approver: may look like an email address."""
+    REFERENCE = auto()
+    """Names a credential."""
     TRACE_ID = auto()
     """May pass for a card number."""
     NAMES = auto()
@@ -21,7 +23,9 @@ class Kind(Enum):
     STATEMENT = auto()
     BAGGAGE = auto()
     PARAMETER = auto()
+    QUERY_VALUE = auto()
     HEADER = auto()
+    HEADERS = auto()
     PROMPT = auto()
     SECRET = auto()
     DROPPED = auto()
@@ -48,36 +52,45 @@ TOOL_OR_MODEL_KEYS = words("""
     gen_ai.completion braintrust.input_json braintrust.output_json braintrust.input braintrust.output
     agentops.entity.input agentops.entity.output
 """)
+MODEL_KEY = "gen_ai.request.model"
 _SPAN_KIND_KEYS = (
     *("openinference.span.kind", "traceloop.span.kind", "langsmith.span.kind", "agentops.span.kind"),
     *("mlflow.spanType", "langfuse.observation.type", "lmnr.span.type", "gen_ai.operation.name"),
 )
 
 _PROMPT = re.compile(
-    r"(?:^|[._])(?:prompts?|completions?|(?:input|output|all|new|chat|request|response)[._]messages(?:_events)?"
-    r"|system[._](?:instructions?|message)|chat_history|prompt_template\.(?:template|variables))(?:$|\.)"
-    r"|^(?:gen_ai|llm|ai)\.(?:messages|choices|input|output|event\.content|retrieval\.(?:query|documents)|content"
-    r"|(?:request|response|result)\.(?:text|object|reasoning|content|input|output|instructions|body)|values?)(?:$|\.)"
+    r"(?:^|[._])(?:prompts?(?:_text)?|(?:input|output|all|new|chat|request|response)[._]messages(?:_events)?"
+    r"|(?:system|user|assistant)[._](?:instructions?|message)|chat_history|prompt_template\.(?:template|variables))(?:$|\.)"
+    r"|^(?:gen_ai|llm|ai)\.(?:messages|choices|completions?|input|output|content|values?|event\.content"
+    r"|retrieval\.(?:query|documents)|(?:request|response|result)\.(?:text|object|reasoning|content|input|output"
+    r"|instructions|body))(?:$|\.)"
     r"|^(?:embedding\.embeddings\.\d+\.embedding\.text|reranker\.query|langfuse\.trace\.(?:input|output))$"
     r"|^(?:retrieval|reranker)\.\w+\.\d+\.document\.content$|^gcp\.vertex\.agent\.(?:llm_request|llm_response|data)$"
-    r"|^(?:request_data|response_data|final_result|raw_input|messages|instructions|mlflow\.chat\.messages)$"
+    r"|^(?:request_data|response_data|final_result|raw_input|completion)$"
 )
 _ABOUT_A_PROMPT = re.compile(
-    r"(?:[._](?:role|name|id|type|version|label|index|finish_reason|format|count|tokens|length|arguments|tools)"
-    r"|\.toolchoice)$|token_count|\.usage\.|^(?:mcp\.|tool[._]|gen_ai\.tool\.|ai\.toolcall\.)"
+    r"[._](?:role|name|id|type|version|label|index|finish_reason|format|count|tokens|length|arguments(?:_json)?|tools"
+    r"|toolchoice|status|source|model|hash|digest|slug|url|language)$"
+    r"|token_count|\.usage\.|^(?:mcp\.|tool[._]|gen_ai\.tool\.|ai\.toolcall\.)"
 )
+_MODEL_CALL_FIELDS = words("input output messages instructions response")
 _MESSAGE_EVENT = re.compile(r"gen_ai\.(?:(?:system|user|assistant|tool)\.message|choice|content\.\w+)")
 _MESSAGE_FIELDS = words("content message body text message.content event.body parts")
 
 _PATTERNS = {
-    Kind.IDENTITY: r"(?:actor|upstream)\..*|approval\.approver|action\.(?:account|idempotency_key)|.*\.credential_ref",
     Kind.TRACE_ID: r"(?:.*[._])?(?:span|trace|parent)[._]?id",
+    Kind.IDENTITY: r"(?:actor|upstream)\..*|approval\.(?:approver|host)|action\.(?:account|host|idempotency_key)",
+    Kind.REFERENCE: r"(?:.*[._])?credential_ref",
     Kind.NAMES: r".*[._](?:header_names|names|keys|fields|columns)",
-    Kind.URL: r"url\.(?:full|path|original)|http\.(?:url|target|path|uri|request\.(?:path|url|uri))|action\.(?:path|url)",
+    Kind.HEADERS: r".*(?:http|request|response|req|res|message|messaging)[._]headers|(?:rpc|grpc)\.(?:\w+\.)*metadata",
+    Kind.URL: r"url\.(?:full|path|original)|(?:.*[._])?ur[li]|(?:http|request|http\.request|action)\.(?:target|path)",
     Kind.QUERY: r"url\.(?:query|fragment)|http\.(?:request\.)?(?:query(?:[._]string)?|fragment)",
-    Kind.STATEMENT: r"db\.(?:statement|query(?:\.text)?|sql(?:\.query)?)|sql(?:\.query|\.statement)?|graphql\.(?:document|source)",
+    Kind.QUERY_VALUE: r"(?:url|http|http\.request)\.query(?:_params)?\..+",
+    Kind.STATEMENT: r"(?:db|sql|db\.sql)\.(?:statement|query(?:\.text)?)|(?:db\.)?sql|graphql\.(?:document|source)",
     Kind.BAGGAGE: r"(?:.*[._])?(?:baggage|trace_?state)",
-    Kind.PARAMETER: r"db\.(?:\w+\.)?(?:parameters?|params|values|bind_vars)(?:\..*)?|graphql\.variables(?:\..*)?",
+    Kind.PARAMETER: (
+        r"(?:db|sql|pgx|redis|graphql)\.(?:\w+\.)?(?:parameters?|params|values|args|bindings|variables)(?:\..*)?"
+    ),
 }
 _KIND = re.compile("|".join(f"(?P<{kind.name}>{pattern})" for kind, pattern in _PATTERNS.items()))
 
@@ -115,3 +128,8 @@ def is_tool_span(attributes: JsonObject) -> bool:
 def message_fields(event_name: str) -> frozenset[str]:
     """The keys, too plain to tell by themselves, that hold a model message in an event of this name."""
     return _MESSAGE_FIELDS if _MESSAGE_EVENT.fullmatch(event_name) else frozenset()
+
+
+def model_call_fields(attributes: JsonObject) -> frozenset[str]:
+    """The same for a span that names a model."""
+    return frozenset() if is_tool_span(attributes) else _MODEL_CALL_FIELDS

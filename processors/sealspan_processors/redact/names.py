@@ -49,7 +49,10 @@ _COMPOUNDS = {
     "verifier": words("code"),
     "assertion": words("client saml"),
     "response": words("saml"),
+    "team": words("honeycomb"),
 }
+
+_JOINED_COMPOUNDS = tuple(head + word for word, heads in _COMPOUNDS.items() for head in heads)
 
 # What may follow a sensitive word and still name the secret itself.
 _SAME_THING = words("value values val data string str text raw plain plaintext b base hex pem json header bytes")
@@ -59,24 +62,36 @@ _ABOUT = words("""
     dir directory location source provider issuer audience scope scopes type types kind method methods mode scheme
     format algorithm alg version count counts usage used total limit limits budget length len size min max rate cost
     ttl timeout age lifetime expiry expires expiration expired at time ms seconds days date duration latency interval
-    policy required enabled disabled present set exists valid status state result error errors reason failed changed
-    digest fingerprint sha prefix label description hint field env var stdin prompt strength index user username owner
-    role region namespace domain manager store server service page flow attempts retries strategy level details
-    py js ts go rb rs java cs php kt txt yaml yml toml md html com org net io example internal local exception
+    policy required enabled disabled present exists valid status state result error errors reason failed changed
+    digest fingerprint sha prefix label description hint field var stdin strength index username page flow attempts
+    retries strategy level details exception py js ts go rb rs java cs php kt txt yaml yml toml md html
 """)
-# What, in front, makes the word mean something else.
-_OTHER_MEANING = words("""
-    has have is no use uses using ask need needs require requires with without allow skip show num n max min total
-    count per first last second single multi input output prompt completion reasoning cached eos bos pad unk stop sep
-    unexpected cancellation idempotency idempotent cache partition routing public pub primary foreign sort hash range
-    row object s bucket host component issue project dedup message group lookup map tag label function method type
-    test tests render forward
+# These may do either: PASSWORD_USER can be a user's name, or that user's password.
+_ABOUT_OR_WHOSE = words("""
+    user owner role region namespace domain manager store server service env internal local com org net io example
+    set prompt reset rotation
 """)
-_ABSENT = words("has have is no use uses ask need needs require requires allow skip show num")
+# What, in front, says that the secret itself is not there.
+_ABSENT = words("has have is no use uses using ask need needs require requires allow skip show num")
+# What, in front, gives a word another meaning.
+_NOT_A_KEY = words("""
+    idempotency cache partition routing public pub primary foreign sort hash range row object s bucket host component
+    issue project dedup message group lookup map tag label flag metric config attribute
+""")
+_OF_A_MODEL = words("max min total per first last input output prompt completion eos bos pad unk stop sep unexpected")
+_OTHER_MEANING = {
+    "key": _NOT_A_KEY,
+    "keys": _NOT_A_KEY,
+    "tokens": _OF_A_MODEL,
+    "signature": words("function method type"),
+    "pass": words("first second last single multi tests render forward backward"),
+}
 
 _SEGMENT = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _LAST_WORDS = sorted({*_PASSWORD_ENDINGS, *_TOKEN_ENDINGS, *_PASSWORDS, *_TOKENS, *_AMBIGUOUS})
-_PAIRS = [f"(?:{'|'.join(sorted(heads))})[_.-]?{word}" for word, heads in _COMPOUNDS.items() if word not in _LAST_WORDS]
+_PAIRS = [
+    f"(?:{'|'.join(sorted(heads))})[_. -]?{word}" for word, heads in _COMPOUNDS.items() if word not in _LAST_WORDS
+]
 _JOINED_ENDINGS = ("value", "string", "hash", "data")
 
 NAME_TRIGGER = rf"(?i:(?:{'|'.join(_LAST_WORDS + _PAIRS)})(?:{'|'.join(_JOINED_ENDINGS)})?)(?:[A-Z0-9_.-][\w.-]*)?"
@@ -122,21 +137,19 @@ def _judge(segments: list[str], index: int) -> Sensitivity:
     else:
         return Sensitivity.NONE
 
-    is_unmistakable = is_compound or word.endswith((*_PASSWORD_ENDINGS, "secret", "secrets", "credentials"))
-    if previous in (_ABSENT if is_unmistakable else _OTHER_MEANING) and not is_compound:
+    if (rest and rest[-1] in _ABOUT and (word, rest) != ("secret", ["id"])) or previous in _OTHER_MEANING.get(word, ()):
         return Sensitivity.NONE
-    if word == "secret" and rest == ["id"]:  # A name to AWS, a credential to Vault.
-        return Sensitivity.IF_OPAQUE
-    if rest and rest[-1] in _ABOUT:
-        return Sensitivity.NONE
-    if is_unmistakable or _SAME_THING.issuperset(rest):
-        return level
-    return Sensitivity.IF_OPAQUE if level > Sensitivity.IF_OPAQUE and _ABOUT.isdisjoint(rest) else Sensitivity.NONE
+    if level is Sensitivity.IF_OPAQUE:
+        return level if _SAME_THING.issuperset(rest) else Sensitivity.NONE
+    is_unmistakable = is_compound or word.endswith((*_PASSWORD_ENDINGS, "secret", "secrets", "credentials", "cookies"))
+    is_doubtful = (
+        previous in _ABSENT
+        or (word == "token" and previous in _OF_A_MODEL)
+        or (bool(rest) and rest[-1] in ("id", *_ABOUT_OR_WHOSE))  # A secret's id is a credential to Vault.
+        or not (is_unmistakable or _SAME_THING.issuperset(rest))
+    )
+    return Sensitivity.IF_OPAQUE if is_doubtful else level
 
 
 def _is_compound(previous: str, word: str) -> bool:
-    if previous in _COMPOUNDS.get(word, ()):
-        return True
-    return any(
-        word.endswith(last) and word.removesuffix(last).endswith(tuple(heads)) for last, heads in _COMPOUNDS.items()
-    )
+    return previous in _COMPOUNDS.get(word, ()) or word.endswith(_JOINED_COMPOUNDS)

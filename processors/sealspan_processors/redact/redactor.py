@@ -1,17 +1,18 @@
 """Removes secrets from text and attribute values."""
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sealspan_processors.redact.detectors import personal, statements, urls
+from sealspan_processors.redact.detectors import personal
 from sealspan_processors.redact.escapes import MARKER
-from sealspan_processors.redact.keys import Kind, kind_of
+from sealspan_processors.redact.keys import Kind, header_kind, kind_of
+from sealspan_processors.redact.modes import MASKED_WHOLE, MODES
 from sealspan_processors.redact.names import MAX_NAME_LENGTH, KeyPatterns, Sensitivity
 from sealspan_processors.redact.rules import RedactionRules
-from sealspan_processors.redact.scan import Scan, is_placeholder
+from sealspan_processors.redact.scan import is_placeholder
 from sealspan_processors.redact.scrubber import FREE_TEXT, RECOGNISED, Mode, Removed, Scrubber
 from sealspan_processors.redact.shapes import is_secret
+from sealspan_processors.redact.url_templates import UrlTemplates
 from sealspan_processors.span import Attribute, Value, json_text, marker, storable
 
 MAX_KEY_LENGTH = 1024
@@ -19,40 +20,8 @@ DROPPED: Attribute = ("sealspan.dropped", marker("dropped"))
 
 _MAX_KEYS_REMEMBERED = 16384
 _SMALLEST_CARD = 10**13
-_LIST_MEMBER = re.compile(r"=([^,]*+)")
-_SAMPLING = re.compile(r"(?:(?:th|rv|p|r|s):[0-9a-f]{1,14};?)+|[A-Za-z]{1,5}|\d{1,3}")
 _PAIR_NAMES = ("name", "key", "Name", "Key", "header", "ParameterKey")
 _PAIR_VALUES = frozenset({"value", "values", "Value", "ParameterValue"})
-
-
-def _url(scan: Scan) -> None:
-    # Known to be one URL, it runs to the end even past a space or a quote.
-    start = scan.authorities[1] if scan.authorities and scan.authorities[0] < 16 else 0
-    urls.target(scan, start, len(scan.text), is_web=not start or scan.text.startswith(("http", "ws")))
-
-
-def _query(scan: Scan) -> None:
-    urls.parameters(scan, int(scan.text.startswith("?")), len(scan.text))
-
-
-def _baggage(scan: Scan) -> None:
-    for member in _LIST_MEMBER.finditer(scan.text):
-        if not _SAMPLING.fullmatch(member[1]):
-            scan.cut(*member.span(1), "baggage")
-
-
-_MODES = {
-    Kind.TEXT: FREE_TEXT,
-    Kind.NAMES: FREE_TEXT,
-    Kind.IDENTITY: Mode(spared=frozenset({"email"})),
-    Kind.TRACE_ID: Mode(spared=frozenset({"card"})),
-    Kind.ALLOWED: Mode(strict=False, spared=frozenset({"email", "card"})),
-    Kind.URL: Mode(shape=_url),
-    Kind.QUERY: Mode(shape=_query),
-    Kind.STATEMENT: Mode(shape=statements.statement),
-    Kind.BAGGAGE: Mode(shape=_baggage),
-}
-_MASKED_WHOLE = {Kind.SECRET: "secret", Kind.HEADER: "header", Kind.PARAMETER: "sql"}
 
 
 class _Key(NamedTuple):
@@ -73,13 +42,16 @@ class Redactor:
         self._keys: dict[str, _Key] = {}
         self._members: dict[str, _Key] = {}
         self._screened_keys: set[str] = set()
+        self._url_keys: set[str] = set()
+        self._has_own_rules = rules != RedactionRules()
+        self._urls = UrlTemplates(lambda url, removed: self._scrubber.scrub(url, MODES[Kind.URL], removed))
 
     def text(self, value: str) -> str:
         """Redact free text by every rule."""
         return self._scrubber.scrub(value)
 
     def recognised(self, value: str) -> str:
-        """Mask only what is recognised as a secret: paths, harmless query values, literals and addresses stay."""
+        """Mask only what is recognised as a secret: paths, harmless query values and literals stay."""
         return self._scrubber.scrub(value, RECOGNISED)
 
     def attributes(self, pairs: Sequence[Attribute], removed: dict[int, Removed] | None = None) -> list[Attribute]:
@@ -92,17 +64,20 @@ class Redactor:
                 texts.append(value)
             else:
                 pending.append(index)
-        pending += [indexes[suspect] for suspect in self._scrubber.suspects(texts)]
+        pending += map(indexes.__getitem__, self._scrubber.suspects(texts))
         for index in pending:
             key, value = pairs[index]
             taken: Removed = []
-            results[index] = self._attribute(self._keys.get(key) or self._learn(key), value, taken)
+            if key in self._url_keys and type(value) is str:
+                results[index] = key, self._urls.redact(value, taken)
+            else:
+                results[index] = self._attribute(self._keys.get(key) or self._learn(key), value, taken)
             if taken and removed is not None:
                 removed[index] = taken
         return results
 
     def trace_state(self, value: str) -> str:
-        return value and self._scrubber.scrub(value, _MODES[Kind.BAGGAGE])
+        return value and self._scrubber.scrub(value, MODES[Kind.BAGGAGE])
 
     def tool_data(self, value: Value, removed: Removed) -> Value:
         """Redact a tool's arguments or result that came under a key shared with prompts."""
@@ -131,18 +106,24 @@ class Redactor:
             sensitivity = Sensitivity.NONE
         elif kind is Kind.PROMPT and is_member:  # Inside a tool's arguments, `prompt` is one more argument.
             kind = Kind.TEXT
-        learned = _Key(stored, kind, sensitivity, _MODES.get(kind, FREE_TEXT))
+        learned = _Key(stored, kind, sensitivity, MODES.get(kind, FREE_TEXT))
 
         known = self._members if is_member else self._keys
         if len(known) >= _MAX_KEYS_REMEMBERED:
             known.clear()
             self._screened_keys.clear()
+            self._url_keys.clear()
         if len(key) <= MAX_NAME_LENGTH:
             known[key] = learned
-            is_plain = stored == key and not sensitivity and kind in _MODES and not learned.mode.shape
-            if is_plain and not is_member and not self._scrubber.custom.drops_any:
-                self._screened_keys.add(key)
+            if stored == key and not sensitivity and not is_member:
+                self._note_short_cut(key, kind)
         return learned
+
+    def _note_short_cut(self, key: str, kind: Kind) -> None:
+        if kind is Kind.URL and not self._has_own_rules:
+            self._url_keys.add(key)
+        elif kind in MODES and not MODES[kind].shape and not self._scrubber.custom.drops_any:
+            self._screened_keys.add(key)
 
     def _stored_key(self, key: str) -> str:
         if len(key) > MAX_KEY_LENGTH:
@@ -155,13 +136,15 @@ class Redactor:
         stored, kind, sensitivity, mode = key
         if kind is Kind.DROPPED or (self._scrubber.custom.drops_any and self._matches_drop_pattern(value)):
             return DROPPED
-        if kind in _MASKED_WHOLE:
-            rule = "secret" if sensitivity > Sensitivity.IF_OPAQUE else _MASKED_WHOLE[kind]
+        if kind in MASKED_WHOLE:
+            rule = "secret" if sensitivity > Sensitivity.IF_OPAQUE else MASKED_WHOLE[kind]
             return stored, self._masked(value, rule, removed)
         if kind is Kind.PROMPT:
             return stored, self.prompt(value)
         if sensitivity and _holds_secret(value, sensitivity):
             return stored, self._masked(value, "secret", removed)
+        if kind is Kind.HEADERS and isinstance(value, dict):
+            return stored, self._map(value, removed, holds_headers=True)
         if kind is Kind.NAMES and isinstance(value, list):
             return stored, [self._value(member, mode, removed) for member in value]
         return stored, self._value(value, mode, removed)
@@ -200,13 +183,16 @@ class Redactor:
             for member, before, after in zip(members, texts, scrubbed, strict=True)
         ]
 
-    def _map(self, members: dict[str, Value], removed: Removed) -> Value:
+    def _map(self, members: dict[str, Value], removed: Removed, *, holds_headers: bool = False) -> Value:
         # In {"name": "DB_PASSWORD", "value": ...} one member says what another is.
         label = next((name for key in _PAIR_NAMES if isinstance(name := members.get(key), str)), "")
         labelled = self._scrubber.names.sensitivity(label[-MAX_NAME_LENGTH:])
         redacted = []
         for name, value in members.items():
             key = self._members.get(name) or self._learn(name, is_member=True)
+            if holds_headers and key.kind is Kind.TEXT:
+                kind = header_kind(name)
+                key = key._replace(kind=kind, mode=MODES.get(kind, FREE_TEXT))
             if labelled and name in _PAIR_VALUES:
                 key = key._replace(sensitivity=labelled)
             redacted.append(self._attribute(key, value, removed))

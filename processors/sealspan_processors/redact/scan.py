@@ -51,6 +51,11 @@ class Scan:
     def before(self, position: int, length: int) -> str:
         return self.text[max(0, position - length) : position]
 
+    def end_of(self, pattern: re.Pattern[str], position: int) -> int:
+        """Where a match that starts at `position` ends; with no match, `position`."""
+        found = pattern.match(self.text, position)
+        return found.end() if found else position
+
     def run_start(self, position: int, characters: str, limit: int = 128) -> int:
         """Where the run of `characters` that ends at `position` begins."""
         before = self.before(position, limit)
@@ -77,10 +82,5 @@ def whole(rule: str, trigger: str) -> Detector:
 
 def following(rule: str, trigger: str, secret: str, *, strict_only: bool = False) -> Detector:
     """The secret comes right after the match. Its pattern must be bounded, or unable to fail."""
-    match_secret = re.compile(secret).match
-
-    def find(scan: Scan, _start: int, end: int) -> int:
-        found = match_secret(scan.text, end)
-        return scan.cut(end, found.end(), rule) if found else end
-
-    return Detector(trigger, find, strict_only)
+    pattern = re.compile(secret)
+    return Detector(trigger, lambda scan, _start, end: scan.cut(end, scan.end_of(pattern, end), rule), strict_only)

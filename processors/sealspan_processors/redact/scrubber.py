@@ -10,7 +10,7 @@ import re2
 
 from sealspan_processors.redact import escapes
 from sealspan_processors.redact.custom import CustomPatterns
-from sealspan_processors.redact.detectors import BUILT_IN, assignments
+from sealspan_processors.redact.detectors import BUILT_IN, for_names
 from sealspan_processors.redact.names import Names
 from sealspan_processors.redact.rules import RedactionRules
 from sealspan_processors.redact.scan import MEMBER_BREAK, Cut, Scan
@@ -38,7 +38,7 @@ class Mode(NamedTuple):
 
 
 FREE_TEXT = Mode()
-RECOGNISED = Mode(strict=False, spared=frozenset({"email"}))
+RECOGNISED = Mode(strict=False)
 
 
 class Scrubber:
@@ -48,16 +48,15 @@ class Scrubber:
         self._digest_key = digest_key
         self._detectors = BUILT_IN
         if own_names := "|".join(map(_name_trigger, (*rules.mask_keys, *rules.drop_keys))):
-            self._detectors += assignments.detectors_for(f"(?i:{own_names})")
-        triggers = (*(detector.trigger for detector in self._detectors), escapes.ENCODED, escapes.FLATTENED)
-        self._screen = shared_screen(triggers)
-        self._encoded, self._flattened = len(triggers) - 2, len(triggers) - 1
+            self._detectors += for_names(f"(?i:{own_names})")
+        self._screen = shared_screen((*(detector.trigger for detector in self._detectors), escapes.TRIGGER))
+        self._encoded = len(self._detectors)
 
     def suspects(self, texts: Sequence[str]) -> Iterable[int]:
         """The indexes of the texts that `scrub` might change, in a mode with no shape."""
         if len(texts) < 3 or self.custom.masks_any or max(map(len, texts)) > MAX_TEXT_LENGTH:
             return range(len(texts))
-        return self._screen.suspects(texts)
+        return self._screen.suspects(escapes.flatten("\n".join(texts)), map(len, texts))
 
     def scrub(self, text: str, mode: Mode = FREE_TEXT, removed: Removed | None = None) -> str:
         if len(text) > MAX_TEXT_LENGTH:
@@ -95,14 +94,11 @@ class Scrubber:
         return marker(f"{rule}:{self.digest(text)}:{len(text)}")
 
     def _cuts(self, text: str, mode: Mode, depth: int = 0) -> list[Cut]:
-        projected = project(text)
+        view = escapes.flatten(text)
+        projected = project(view)
         triggered = self._screen.triggered(projected)
         if not triggered and not mode.shape and not self.custom.masks_any:
             return []
-        view = text
-        if self._flattened in triggered and (view := escapes.flatten(text)) != text:
-            projected = project(view)
-            triggered = self._screen.triggered(projected)
         scan = Scan(view, self.names, mode.strict)
         for index in triggered:
             if index < self._encoded:
@@ -125,7 +121,7 @@ class Scrubber:
         _, find, strict_only = self._detectors[index]
         if strict_only and not scan.strict:
             return
-        search, position = self._screen.searches[index], 0
+        search, position = self._screen.search_for(index), 0
         while position < len(projected) and (hit := search(projected, position)):
             start, end = hit.span()
             position = max(find(scan, start, end), start + 1)
@@ -133,7 +129,8 @@ class Scrubber:
     def _replace(self, text: str, cuts: list[Cut], removed: Removed | None) -> str:
         if removed is not None:
             removed += [(text[start:end], rule) for start, end, rule in cuts]
-        parts, position = [], 0
+        parts: list[str] = []
+        position = 0
         for start, end, rule in _merged(cuts):
             replacement = self.digest_marker(rule, text[start:end]) if rule == "prompt" else marker(rule)
             if text[start - 1] in ": " and _JSON_VALUE_END.match(text, end):

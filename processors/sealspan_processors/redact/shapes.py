@@ -8,13 +8,25 @@ _MAX_JUDGED = 512
 
 _CHUNK = re.compile(r"[A-Za-z0-9]{6,}")
 _RUN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
-_WORD = re.compile(r"[A-Za-z]?[a-z]{2,}|[A-Z]{3,}")
-_VOWEL = re.compile(r"[aeiouyAEIOUY]")
-_HEX_ID = re.compile(r"(?=[a-f]*\d)[0-9a-f]{7,}|(?=[A-F]*\d)[0-9A-F]{8,}|[a-f]{10,}")
+_BASE64_URL = re.compile(r"[A-Za-z0-9_-]{20,}")
+# Roughly ten times the log of how much commoner a letter is in English than by chance.
+_LETTER_WEIGHTS = {
+    letter: weight
+    for letters, weight in {"e": 11, "taoinsr": 7, "lcd": 0, "uhmpg": -3, "fybwvk": -9, "x": -18, "jqz": -28}.items()
+    for letter in letters
+}
+_CONSONANTS = re.compile(r"[b-df-hj-np-tv-xz]{4}")
+# Pairs of letters that English and its abbreviations hardly use.
+_UNUSUAL_PAIR = re.compile(
+    r"q[a-km-tv-z]|[jvz][b-df-hj-np-rt-y]|[b-dfghj-mp-tvwxz][jqxz]|[bcfghjkmpqwxz][vw]|[fhkwx][bgk]"
+)
+HEX_ID = r"(?=[a-f]*\d)[0-9a-f]{7,}|[a-f]{10,}"
+_HEX_ID = re.compile(rf"{HEX_ID}|(?=[A-Z]*\d+[A-Z]+\d)[0-9A-Z]{{8,}}|(?=[A-F]*\d)[0-9A-F]{{8,}}")
 _VERSION_OR_DATE = re.compile(r"(?<!\d)(?:\d{1,4}(?:\.\d{1,4})+|(?:19|20)\d\d(?:-?[01]\d-?[0-3]\d)?)(?!\d)")
 _NUMBER = re.compile(r"(?<![A-Za-z\d])\d{4}|\d{5}")
 _TOKEN_CHARACTERS = re.compile(r"[\w+/=.~%:|!@#$^&*-]{12,}")
 _FILE_OR_ADDRESS = re.compile(r"[./~]|\w+://|arn:|.*\.[a-z]{2,7}$")
+_FILE = re.compile(r"(?:/(?:etc|run|var|home|srv|opt|tmp|usr)|~|\.)/[\w./-]+|/[\w./-]+\.(?:json|pem|ya?ml|txt)")
 _NOT_A_LETTER = re.compile(r"\d|[!@#$%^&*+=~]\w|\w[!@#$%^&+~]")
 
 # What is said about a secret, where one might have stood.
@@ -25,24 +37,29 @@ REMARKS = words("""
     unknown failed failure error denied refused rejected accepted enabled disabled hidden changed updated reset
     a an the this that it its is was has not too very now still also only in at to for from and or if must should
     cannot can could please unable permission access authentication user same different weak strong short long
-    case-sensitive being never always sent kept about what
+    case-sensitive be being never always sent kept about what
 """)
 
 
 def is_random(text: str) -> bool:
     """Whether some stretch of letters and digits could not be read aloud."""
-    for chunk in _CHUNK.findall(text, 0, _MAX_JUDGED):
-        runs = _RUN.findall(chunk)
-        if len(runs) < 3:
-            if len(chunk) >= 16 and len(_VOWEL.findall(chunk)) * 4 < len(chunk) and not chunk.isdigit():
-                return True
-            continue
-        readable = sum(len(run) for run in runs if _WORD.fullmatch(run) and _VOWEL.search(run))
-        if len(chunk) >= 16 and len(chunk) < 3.2 * len(runs):
-            return True
-        if (len(chunk) >= 8 or len(runs) >= 4) and readable < (0.6 if len(chunk) >= 12 else 0.4) * len(chunk):
-            return True
-    return False
+    text = text[:_MAX_JUDGED]
+    chunks = _CHUNK.findall(text)
+    if not text.islower() and not text.isupper():
+        chunks += [chunk.replace("-", "").replace("_", "") for chunk in _BASE64_URL.findall(text)]
+    return any(map(_is_unreadable, chunks))
+
+
+def _is_unreadable(chunk: str) -> bool:
+    """Weighs the evidence: rare letters and pairs, and how often case and digits break the words up."""
+    if chunk.isdigit() or (len(chunk) < 14 and chunk.isalpha() and chunk[1:].islower()):
+        return False
+    lowered = chunk.lower()
+    score = sum(_LETTER_WEIGHTS.get(letter, 0) for letter in lowered)
+    score -= 15 * len(_UNUSUAL_PAIR.findall(lowered)) + 10 * len(_CONSONANTS.findall(lowered))
+    runs = _RUN.findall(chunk)
+    score -= 16 * sum(len(run) < 3 or run.isdigit() for run in runs) + 5 * len(runs)
+    return score < min(-25, 4 * len(chunk) - 90)
 
 
 def is_id(segment: str) -> bool:
@@ -77,5 +94,5 @@ def is_secret(value: str, sensitivity: Sensitivity) -> bool:
     if sensitivity is Sensitivity.IF_OPAQUE:
         return is_opaque(value)
     if sensitivity is Sensitivity.TOKEN:
-        return not (value.lower() in REMARKS or (len(value) < 4 and value.isdigit()))
+        return not (value.lower() in REMARKS or (len(value) < 4 and value.isdigit()) or _FILE.fullmatch(value))
     return sensitivity is Sensitivity.PASSWORD

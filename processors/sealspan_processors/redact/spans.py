@@ -9,7 +9,15 @@ import orjson
 from sealspan_processors import otlp_view_pb2 as otlp
 from sealspan_processors.decode import decode_attributes, decode_text
 from sealspan_processors.redact.echoes import Echoes, may_echo, secrets_among
-from sealspan_processors.redact.keys import ERROR_KEY, STRUCTURAL_KEY, TOOL_OR_MODEL_KEYS, is_tool_span, message_fields
+from sealspan_processors.redact.keys import (
+    ERROR_KEY,
+    MODEL_KEY,
+    STRUCTURAL_KEY,
+    TOOL_OR_MODEL_KEYS,
+    is_tool_span,
+    message_fields,
+    model_call_fields,
+)
 from sealspan_processors.redact.memo import Memo
 from sealspan_processors.redact.redactor import Redactor
 from sealspan_processors.redact.scrubber import Removed
@@ -71,7 +79,8 @@ class SpanRedactor:
                 attributes["sealspan.invalid_parent_id"] = True
                 parent_id = b""
             status, run_id = span.status, attributes.get("root_run_id")
-            attributes_json = json_text(attributes)
+            if MODEL_KEY in attributes:
+                self._digest_prompts(attributes, model_call_fields(attributes))
             row = Span(
                 trace_id.hex(),
                 span_id.hex(),
@@ -84,7 +93,7 @@ class SpanRedactor:
                 text(raw) if (raw := status.message) else None,
                 span.flags,
                 self._redactor.trace_state(decode_text(raw)) if (raw := span.trace_state) else None,
-                attributes_json,
+                json_text(attributes),
                 json_text(list(map(self._event, span.events))) if span.events else None,
                 json_text(list(map(self._link, span.links))) if span.links else None,
                 span.dropped_attributes_count,
@@ -98,30 +107,25 @@ class SpanRedactor:
                 reporter,
                 "redacted" if origin_redacted else "clean",
             )
-            if MARKER_PREFIX in _own_text(row):
-                self._use_context(row, attributes, encoded, span)
-                if MARKER_PREFIX in _own_text(row):
-                    row.redaction = "redacted"
+            if MARKER_PREFIX in (own_text := _own_text(row)):
+                self._use_context(row, own_text, attributes, encoded, span)
             yield row, attributes
 
-    def _use_context(self, row: Span, attributes: JsonObject, encoded: list[bytes], span: otlp.Span) -> None:
+    def _use_context(
+        self, row: Span, own_text: str, attributes: JsonObject, encoded: list[bytes], span: otlp.Span
+    ) -> None:
         """Do what no attribute can tell by itself. Only a span that had something masked can need it."""
         secrets = self._memo.secrets_in(encoded)
         if not TOOL_OR_MODEL_KEYS.isdisjoint(attributes) and is_tool_span(attributes):
             secrets |= secrets_among(self._restore_tool_data(attributes, encoded))
             row.attributes = json_text(attributes)
+            if MARKER_PREFIX not in (own_text := _own_text(row)):
+                return
+        row.redaction = "redacted"
         if row.events:
             secrets |= self._memo.secrets_in(chain.from_iterable(event.attributes for event in span.events))
-        if not secrets or not may_echo(secrets, _own_text(row)):
-            return
-        echoes = Echoes(secrets)
-        for key, value in attributes.items():
-            if not STRUCTURAL_KEY.match(key):
-                attributes[key] = echoes.remove(value, only_certain=not ERROR_KEY.search(key))
-        row.attributes = json_text(attributes)
-        row.name = _without_echoes(row.name, echoes, attributes)
-        row.status_message = echoes.remove(row.status_message)
-        row.events = row.events and json_text(echoes.remove(orjson.loads(row.events)))
+        if secrets and may_echo(secrets, own_text):
+            _remove_echoes(row, attributes, Echoes(secrets))
 
     def _restore_tool_data(self, attributes: JsonObject, encoded: list[bytes]) -> Removed:
         """What was taken for a prompt is, on a tool's span, its arguments or its result."""
@@ -160,11 +164,13 @@ class SpanRedactor:
 
     def _event(self, event: otlp.Event) -> JsonObject:
         name, described = self._text(event.name), self._described(event)
-        attributes = described["attributes"]
-        for key in message_fields(name) & attributes.keys():
+        self._digest_prompts(described["attributes"], message_fields(name))
+        return present(name=name, time_unix_nano=event.time_unix_nano, **described)
+
+    def _digest_prompts(self, attributes: JsonObject, keys: frozenset[str]) -> None:
+        for key in keys & attributes.keys():
             if not self._redactor.is_ruled_by_user(key):
                 attributes[key] = self._redactor.prompt(attributes[key])
-        return present(name=name, time_unix_nano=event.time_unix_nano, **described)
 
     def _link(self, link: otlp.Link) -> JsonObject:
         return present(
@@ -185,8 +191,13 @@ def _own_text(row: Span) -> str:
     return row.name + row.attributes
 
 
-def _without_echoes(name: str, echoes: Echoes, attributes: JsonObject) -> str:
-    """A tool's name stays in its span's name, even if an argument happens to equal it."""
-    is_tool_name = "mcp.method.name" in attributes or is_tool_span(attributes)
-    cleared: str = echoes.remove(name, only_certain=is_tool_name)
-    return cleared
+def _remove_echoes(row: Span, attributes: JsonObject, echoes: Echoes) -> None:
+    for key, value in attributes.items():
+        if not STRUCTURAL_KEY.match(key):
+            attributes[key] = echoes.remove(value, only_certain=not ERROR_KEY.search(key))
+    row.attributes = json_text(attributes)
+    # A tool's name stays in its span's name, even if an argument happens to equal it.
+    if "mcp.method.name" not in attributes and not is_tool_span(attributes):
+        row.name = echoes.remove(row.name)
+    row.status_message = echoes.remove(row.status_message)
+    row.events = row.events and json_text(echoes.remove(orjson.loads(row.events)))

@@ -1,12 +1,31 @@
 """The built-in detectors, one module for each family of secrets."""
 
-from sealspan_processors.redact.detectors import assignments, commands, messages, personal, statements, tokens, urls
+from sealspan_processors.redact.detectors import (
+    assignments,
+    commands,
+    messages,
+    neighbours,
+    personal,
+    sentences,
+    statements,
+    tokens,
+    urls,
+)
+from sealspan_processors.redact.names import NAME_TRIGGER
+from sealspan_processors.redact.scan import Detector
+
+
+def for_names(trigger: str) -> tuple[Detector, ...]:
+    """The detectors for the values of names whose end matches this RE2 pattern."""
+    return *assignments.detectors(trigger), *neighbours.detectors(trigger)
+
 
 # URLs come first: the others ask the scan where their authorities are.
 BUILT_IN = (
     *urls.DETECTORS,
     *tokens.DETECTORS,
-    *assignments.DETECTORS,
+    *for_names(NAME_TRIGGER),
+    *sentences.DETECTORS,
     *commands.DETECTORS,
     *statements.DETECTORS,
     *personal.DETECTORS,

@@ -18,9 +18,8 @@ def _program(names: str, flags: str, *, attached_only: bool = False, after: str 
 
     def find(scan: Scan, _start: int, end: int) -> int:
         text, position = scan.text, end - 1
-        command = _COMMAND.match(text, end)
-        assert command  # The pattern can match nothing.
-        while flag := find_flag(text, position, command.end()):
+        command_end = scan.end_of(_COMMAND, end)
+        while flag := find_flag(text, position, command_end):
             gap = flag.groupdict().get("gap") or (MEMBER_BREAK if flag["opening"] == MEMBER_BREAK else "")
             start, position = argument(text, flag.end(), gap)
             if after:
@@ -29,7 +28,7 @@ def _program(names: str, flags: str, *, attached_only: bool = False, after: str 
                 scan.cut(start, position, _RULE)
             if once:
                 break
-        return max(position, command.end())
+        return max(position, command_end)
 
     return Detector(rf"\b(?:{names})(?:\.exe)?{GAP}", find)
 

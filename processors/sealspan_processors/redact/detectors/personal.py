@@ -29,7 +29,7 @@ def _at_sign(scan: Scan, _start: int, end: int) -> int:
         and "//" not in login["password"]
         and (server or not _LABELS.fullmatch(login["user"] or ""))
     ):
-        scan.cut(at - len(login["password"]), at, "userinfo")
+        scan.cut(at - len(login["password"]), at, "userinfo" if server else "login")
     elif domain and not _FILE_TYPE.search(domain[0]) and (local := _LOCAL_PART_REVERSED.match(before[::-1])):
         start = at - len(local[0].rstrip(".+%-"))
         is_login = text[start:at] == "git" or _REMOTE_PATH.match(text, domain.end())
@@ -66,7 +66,7 @@ _DOUBLED = (0, 2, 4, 6, 8, 1, 3, 5, 7, 9)
 
 
 def is_card(digits: str) -> bool:
-    """An issuer's prefix and length, and a valid Luhn check digit: timestamps and order numbers lack one or the other."""
+    """An issuer's prefix and length, and a Luhn check digit: timestamps and order numbers lack one or the other."""
     if not _ISSUED.fullmatch(digits):
         return False
     return (sum(map(int, digits[::-2])) + sum(_DOUBLED[int(digit)] for digit in digits[-2::-2])) % 10 == 0

@@ -5,16 +5,18 @@ import re
 from sealspan_processors.redact.extents import bracketed_end, quoted, quoted_end
 from sealspan_processors.redact.names import words
 from sealspan_processors.redact.scan import Detector, Scan, following
+from sealspan_processors.redact.shapes import is_generated
 
 _RULE = "sql"
 _SQL_TOKEN = re.compile(
     r"""(?P<comment>--[ \t][^\r\n]*+|/\*(?:[^*]++|\*(?!/))*+)"""
-    r"""|(?P<string>(?:(?<![\w\\])|(?<=\b[NnEeXxBb])|(?<=[A-Z]{2}))\\{0,31}+')"""
+    r"""|(?P<string>(?<!\\)\\{0,31}+')"""
     r"""|(?P<double>(?<!\\)\\{0,31}+")"""
     r"""|(?P<dollar>(?<![\w$])\$(?:[A-Za-z_]\w{0,30})?\$)"""
     r"""|(?P<number>(?<![\w$?:@.#-])-?(?:0[xX][0-9a-fA-F]++|\d[\d.]*+(?:[0-9a-fA-F-]{8,}+|(?!\w))))"""
     r"""|(?P<list>\b(?i:values|in|call)\b)|(?P<clause>\b(?i:select|from|on|returning|where|order|group)\b)"""
 )
+_APOSTROPHE = re.compile(r"(?<=[a-z]{2})\\*'(?:[stdm]|ll|re|ve)\b(?!\\*')")
 _COMPARED = re.compile(r"(?i)(?:[=<>]|\b(?:i?like|by|password|between|then|else))\s*$")
 _SORTED = re.compile(r"(?i)(?:order|group|partition) by\s*$")
 _COUNT = re.compile(r"(?i)(?:\b(?:limit|offset|top|first|next)|(?:char|decimal|numeric|binary) ?\()\s*$")
@@ -44,6 +46,8 @@ def _sql(scan: Scan, position: int, end: int, *, is_certain: bool) -> int:
         if kind in ("list", "clause"):
             in_list = kind == "list"
         elif kind == "string":
+            if not is_certain and _APOSTROPHE.match(text, start):
+                continue
             closing = quoted_end(text, position, "'", position - start - 1)
             position = scan.cut(position, closing, _RULE) + position - start
         elif kind == "dollar":
@@ -55,7 +59,9 @@ def _sql(scan: Scan, position: int, end: int, *, is_certain: bool) -> int:
                 in_list and before.rstrip().endswith(("(", ","))
             )
             if kind == "double":
-                position = _double_quoted(scan, start, position, is_value)
+                position = _double_quoted(
+                    scan, start, position, is_value or (is_certain and before.rstrip().endswith(":"))
+                )
             elif (is_certain or is_value) and len(token[0]) > 1 and not _COUNT.search(before):
                 scan.cut(start, position, _RULE)
     return max(position, end)
@@ -93,7 +99,7 @@ def _document(scan: Scan) -> None:
 
 _COMMAND = re.compile(r"[ \t]*+([A-Za-z.]++)(?:[ \t]++(\S++))?[ \t]*+([^\r\n]*+)\s*+")
 _SQL_SET = re.compile(
-    r"(?i)\s*+set\s++(?:\S++\s*+(?:=|to\b)|[^\s=]++=|password\b|local\b|session\b|names\b|transaction\b)"
+    r"(?i)\s*+set\s++(?:(?:local |session |global )?[\w.@]++\s*+(?:=|to )|password for |names |transaction |time zone )"
 )
 _KEYLESS_COMMANDS = words("AUTH HELLO ECHO EVAL MIGRATE")
 _KEY_VALUE_COMMANDS = _KEYLESS_COMMANDS | words("""
@@ -109,13 +115,15 @@ def _key_value_commands(scan: Scan) -> None:
     position = 0
     while command := _COMMAND.match(scan.text, position):
         position = command.end()
-        if command[2]:
-            start = command.start(2 if command[1].upper() in _KEYLESS_COMMANDS else 3)
-            arguments = scan.text[start : command.end(3)].rstrip()
-            if not _PLACEHOLDERS.fullmatch(arguments):
-                scan.cut(start, start + len(arguments), _RULE)
-        if command[3]:
-            break  # A value may hold line breaks, so what follows cannot be told from it.
+        if not command[2]:
+            continue
+        if is_generated(last_part := command[2].rpartition(":")[2]):
+            scan.cut(command.end(2) - len(last_part), command.end(2), _RULE)
+        start = command.start(2 if command[1].upper() in _KEYLESS_COMMANDS else 3)
+        arguments = scan.text[start : command.end(3)].rstrip()
+        if arguments and not _PLACEHOLDERS.fullmatch(arguments):
+            position = start  # A value may hold line breaks, so what follows cannot be told from it.
+            break
     scan.cut(position, len(scan.text), _RULE)
 
 
@@ -130,8 +138,7 @@ def _quoted_statement(scan: Scan, start: int, _end: int) -> int:
     if opening := _OPENED_BY.search(scan.before(start, 40)):
         end = quoted_end(scan.text, start, opening[2], len(opening[1]))
     else:
-        lines = _STATEMENT_LINES.match(scan.text, start)
-        end = lines.end() if lines else start
+        end = scan.end_of(_STATEMENT_LINES, start)
     return _sql(scan, start, end, is_certain=False)
 
 

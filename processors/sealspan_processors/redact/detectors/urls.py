@@ -11,7 +11,7 @@ from sealspan_processors.redact.shapes import is_generated, is_id, is_opaque, is
 
 # A quote, a comma or a bracket belongs to a URL only if more of the URL plainly follows.
 _URL_TEXT = re.compile(
-    r"""(?:[^\s"'`<>\\,)]++|'(?=\w)|,(?!\w{1,16}://)(?=[\w@])|\)(?=[\w/&@?'])|\\(?=[^"'u\\/\s]))*+"""
+    r"""(?:[^\s"'`<>\\,)]++|'(?=\w)|,(?!\w{1,16}://)(?=[\w@])|\)(?=[\w/&@?'])|\\(?=[^"'\\/\s])(?!u00[0-7]))*+"""
 )
 _AUTHORITY = re.compile(r"[^/?#;]*+")
 _HOST_AND_PORT = re.compile(r"(?:\[[^\]]*+\]|[^:@]*+)(?::(?:\d{1,5}|\$?\{\w++\}))?(?:,[^@]*+)?")
@@ -85,13 +85,14 @@ def _segments(scan: Scan, position: int, path: str, is_web: bool) -> None:
         return
     previous = ""
     for segment in path.split("/"):
-        if is_path_id(segment, previous) if is_web else is_generated(segment) and ";" not in segment:
-            scan.cut(position, position + len(segment), "path")
+        name = segment.partition(";")[0]
+        if _is_path_id(name, previous) if is_web else is_generated(name):
+            scan.cut(position, position + len(name), "path")
         position += len(segment) + 1
         previous = segment
 
 
-def is_path_id(segment: str, previous: str) -> bool:
+def _is_path_id(segment: str, previous: str) -> bool:
     if previous == "api" and len(segment) == 1:  # A version, as in /rest/api/2.
         return False
     return _is_id(segment) if len(segment) <= _CACHED_SEGMENT_LENGTH else is_id(segment)
