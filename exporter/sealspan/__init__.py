@@ -1,0 +1,1 @@
+"""An audit trail for what AI agents really do."""

@@ -3,6 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from sealspan.errors import SealspanError
+
+
+class NoStoreError(SealspanError):
+    def __init__(self, root: Path) -> None:
+        super().__init__(f"there is no store in {root}: start one with `sealspan serve`, or name yours with --data")
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -36,3 +43,9 @@ class Layout:
     @property
     def writer_lock(self) -> Path:
         return self.root / "writer.lock"
+
+
+def existing_store(root: Path) -> Layout:
+    if not (layout := Layout(root)).journal.is_dir():
+        raise NoStoreError(root)
+    return layout

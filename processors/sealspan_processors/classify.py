@@ -91,6 +91,8 @@ def _body(evidence: str, span: Span, attributes: JsonObject, fields: _Fields) ->
         "trace_id": span.trace_id,
         "span_id": span.span_id,
     }
+    if span.vouched:
+        body["vouched"] = True
     if span.parent_span_id:
         body["parent_span_id"] = span.parent_span_id
     if span.service:

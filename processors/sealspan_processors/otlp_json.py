@@ -176,11 +176,11 @@ class _Converter:
                 kind=_enum(span.kind),
                 start_time_unix_nano=span.start_time_unix_nano,
                 end_time_unix_nano=span.end_time_unix_nano,
-                events=span.events and list(map(self._event, span.events)),  # type: ignore[arg-type]
+                events=map(self._event, span.events) if span.events else None,
                 dropped_events_count=span.dropped_events_count,
-                links=span.links and [self._context(link) for link in span.links],  # type: ignore[arg-type]
+                links=map(self._context, span.links) if span.links else None,
                 dropped_links_count=span.dropped_links_count,
-                status=span.status and otlp.Status(message=_utf8(span.status.message), code=_enum(span.status.code)),
+                status=_status(span.status) if span.status else None,
                 **self._context(span),
             )
         except _BAD_VALUE:
@@ -205,6 +205,10 @@ class _Converter:
             known.get(raw) or known.setdefault(raw, _attribute(raw)) for raw in map(bytes, owner.attributes or ())
         ]
         return {"attributes": encoded, "dropped_attributes_count": owner.dropped_attributes_count}
+
+
+def _status(status: _Status) -> otlp.Status:
+    return otlp.Status(message=_utf8(status.message), code=_enum(status.code))
 
 
 def _attribute(raw: bytes) -> bytes:

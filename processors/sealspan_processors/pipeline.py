@@ -25,6 +25,13 @@ class Batch:
     evidence: list[tuple[Evidence, ...]] = field(default_factory=list)
     rejected: int = 0
 
+    def extend(self, other: "Batch") -> None:
+        self.spans += other.spans
+        self.lines += other.lines
+        self.digests += other.digests
+        self.evidence += other.evidence
+        self.rejected += other.rejected
+
 
 class Pipeline:
     """Not thread-safe."""
@@ -33,13 +40,14 @@ class Pipeline:
         self._redactor = SpanRedactor(redactor)
         self._inference = inference
 
-    def process(self, request: otlp.Request, reporter: str) -> Batch:
+    def process(self, request: otlp.Request, reporter: str, *, vouched: bool = False) -> Batch:
         batch, size = Batch(), 0
         for redacted in self._redactor.spans(request, reporter):
             if redacted is None:
                 batch.rejected += 1
                 continue
             span, attributes = redacted
+            span.vouched = vouched
             line = encode_span(span)
             if (size := size + len(line)) > MAX_STORED_BYTES:
                 raise RequestTooLargeError(

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import msgspec
 import orjson
 
-Value: TypeAlias = str | bool | int | float | bytes | None | list["Value"] | dict[str, "Value"]
+Value: TypeAlias = str | bool | int | float | bytes | list["Value"] | dict[str, "Value"] | None
 Attribute: TypeAlias = tuple[str, Value]
 JsonObject: TypeAlias = dict[str, Any]
 
@@ -49,6 +49,8 @@ class Span(msgspec.Struct, array_like=True, gc=False):
     scope: str
     reporter: str
     redaction: str
+    vouched: bool = False
+    """Whether the reporter is trusted to say where the span's upstream context came from."""
 
 
 encode_span = msgspec.json.Encoder().encode

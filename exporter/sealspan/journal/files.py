@@ -82,6 +82,11 @@ class JournalFiles:
         return self.path / "start"
 
     @property
+    def erasure_mark_path(self) -> Path:
+        """Holds the number of the newest erasure record, and whether its work is finished."""
+        return self.path / "erasure"
+
+    @property
     def set_aside(self) -> Path:
         return self.path / "set-aside"
 

@@ -90,6 +90,7 @@ class History:
     """Each signing key, with the record that brought it in."""
     erased_records: set[int] = field(default_factory=set)
     erased_spans: list[ErasedSpan] = field(default_factory=list)
+    erased_ids: set[tuple[str, str]] = field(default_factory=set)
     prune: Prune | None = None
     lines: list[bytes] = field(default_factory=list)
 
@@ -128,6 +129,7 @@ class History:
                 erasure = body_of(record, Erasure)
                 self.erased_records.update(seq for seq in erasure.records if seq < record.seq)
                 self.erased_spans += erasure.spans
+                self.erased_ids.update((span.trace_id, span.span_id) for span in erasure.spans)
             case "prune":
                 self.prune = body_of(record, Prune)
 

@@ -1,0 +1,56 @@
+"""The command line. Each module in `commands` is one command, and loads heavy libraries only when it runs."""
+
+import importlib
+import logging
+import os
+import pkgutil
+import sys
+from typing import Any
+
+import click
+
+from sealspan.cli import commands
+from sealspan.errors import CheckFailedError, SealspanError
+from sealspan.text import printable
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        # A trailing underscore lets a command be named like a Python keyword.
+        return sorted(module.name.removesuffix("_") for module in pkgutil.iter_modules(commands.__path__))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        for module in pkgutil.iter_modules(commands.__path__):
+            if module.name.removesuffix("_") == cmd_name:
+                command: click.Command = importlib.import_module(f"{commands.__name__}.{module.name}").command
+                return command
+        return None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            result = super().invoke(ctx)
+            sys.stdout.flush()
+            return result
+        except BrokenPipeError:  # The reader, such as `head`, has had enough.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(0)
+        except (SealspanError, OSError) as error:
+            message = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
+            click.echo("error: " + "\n".join(map(printable, str(message).split("\n"))), err=True)
+            ctx.exit(1 if isinstance(error, CheckFailedError) else 2)
+        except (click.ClickException, click.exceptions.Exit, click.Abort):
+            raise
+        except Exception:  # Exit status 1 is kept for evidence that failed.
+            logging.exception("sealspan met a fault of its own")
+            ctx.exit(2)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="sealspan")
+def main() -> None:
+    """An audit trail for what AI agents really do.
+
+    Exit status: 0 fine, 1 the evidence or the check failed, 2 could not run.
+    """
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("sealspan").setLevel(logging.INFO)

@@ -1,0 +1,25 @@
+from pathlib import Path
+
+import click
+
+from sealspan.cli.options import config_option, data_option
+from sealspan.layout import existing_store
+
+
+@click.group("keys")
+def command() -> None:
+    """Show or rotate the journal's signing key."""
+
+
+@command.command()
+@data_option
+@config_option
+@click.option("--current", is_flag=True, help="The key that signs now, which is the one that witnesses need.")
+def public(data: Path, config_file: Path | None, current: bool) -> None:
+    """Print the verifier key, for `verify --key`.
+
+    This is the journal's first key, which verifies its whole history, rotations included.
+    """
+    from sealspan.journal.reader import JournalReader
+
+    click.echo(JournalReader(existing_store(data).journal).history.keys[-1 if current else 0][1])

@@ -1,0 +1,55 @@
+import io
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+
+import click
+
+from sealspan.cli.options import NEW_FILE, data_option
+from sealspan.cli.output import print_result
+
+
+@click.command("sql")
+@data_option
+@click.argument("query")
+@click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["table", "json", "csv", "parquet"]),
+    help="By default that of the output file's suffix, or else a table.",
+)
+@click.option("-o", "--output", type=NEW_FILE, help="Write to this file.")
+def command(data: Path, query: str, output_format: str | None, output: Path | None) -> None:
+    """Query the store with DuckDB's SQL.
+
+    The views are spans, records, attempts, actions, edges and findings. QUERY `-` reads standard input.
+
+    Try: sealspan sql "select host, count(*) from actions group by all"
+    """
+    from sealspan import durable
+    from sealspan.lake.connection import connect, explained_errors
+
+    suffix = output.suffix.lower()[1:] if output else ""
+    output_format = output_format or (suffix if suffix in ("json", "csv", "parquet") else "table")
+    if output_format == "parquet" and not output and sys.stdout.isatty():
+        raise click.UsageError("Parquet is binary: name a file with -o, or redirect the output")
+    query = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace") if query == "-" else query
+    with explained_errors():
+        connection = connect(data)
+        if not connection.extract_statements(query):
+            raise click.UsageError("the query is empty")
+        result = connection.execute(query)
+        with durable.replacing(output, private=True) if output else nullcontext(sys.stdout.buffer) as file:
+            if output_format == "parquet":
+                import pyarrow.parquet
+
+                batches: pyarrow.RecordBatchReader = result.to_arrow_reader()
+                with pyarrow.parquet.ParquetWriter(file, batches.schema, compression="zstd") as writer:
+                    for batch in batches:
+                        writer.write_batch(batch)
+            else:
+                text = io.TextIOWrapper(file, encoding="utf-8", newline="")
+                try:
+                    print_result(result, output_format, text)
+                finally:
+                    text.detach()

@@ -1,0 +1,7 @@
+"""The `[forward]` section."""
+
+from sealspan.config.values import Section
+
+
+class ForwardConfig(Section, frozen=True):
+    pass

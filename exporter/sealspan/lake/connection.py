@@ -1,0 +1,69 @@
+"""In-memory DuckDB connections over a lake."""
+
+import glob
+import os
+import tempfile
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import duckdb
+
+from sealspan.errors import SealspanError
+from sealspan.lake.manifest import TABLES, LakeFile, Table, empty_file, pinned
+from sealspan.lake.sql import source_view, view_definitions
+from sealspan.layout import Layout
+
+Connection = duckdb.DuckDBPyConnection
+
+
+def connect(data: str | os.PathLike[str]) -> Connection:
+    """Open a store for querying, live or not. The connection sees the lake as it is now; connect again to catch up."""
+    connection = connect_rows(data)
+    create_views(connection)
+    return connection
+
+
+def connect_rows(data: str | os.PathLike[str], keep: Callable[[LakeFile], bool] = lambda file: True) -> Connection:
+    """A connection with only the stored rows (`span_rows`, `record_rows`, `leaf_rows`) of the files kept."""
+    lake = Layout(Path(data).expanduser().absolute()).lake
+    connection, pin = open_database(), ExitStack()
+    weakref.finalize(connection, pin.close)
+    manifest = pin.enter_context(pinned(lake))
+    names = {table: [empty_file(table), *(file.path for file in manifest.of(table) if keep(file))] for table in TABLES}
+    create_sources(connection, {table: [glob.escape(str(lake / n)) for n in names[table]] for table in TABLES})
+    return connection
+
+
+def open_database() -> Connection:
+    # A query that outgrows memory spills to a private directory, not to the current one.
+    spill = tempfile.TemporaryDirectory(prefix="sealspan-")
+    connection = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": spill.name})
+    weakref.finalize(connection, spill.cleanup)
+    connection.execute(
+        "SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false; SET parquet_metadata_cache = true"
+    )
+    return connection
+
+
+def create_sources(connection: Connection, locations: Mapping[Table, Sequence[str]]) -> None:
+    for table, paths in locations.items():
+        # The list is spelled into the view, as a variable would be unknown to the connection's cursors.
+        listed = ", ".join("'" + path.replace("'", "''") + "'" for path in paths)
+        connection.execute(source_view(table, f"[{listed}]"))
+
+
+def create_views(connection: Connection, names: Iterable[str] | None = None) -> None:
+    definitions = view_definitions()
+    for name in definitions if names is None else names:
+        connection.execute(definitions[name])
+
+
+@contextmanager
+def explained_errors() -> Iterator[None]:
+    """Turn DuckDB's errors into ours, for commands to print."""
+    try:
+        yield
+    except duckdb.Error as error:
+        raise SealspanError(str(error)) from None

@@ -1,0 +1,1 @@
+"""Takes in spans and executors' records, and commits them to the store."""

@@ -1,0 +1,120 @@
+"""OTLP over gRPC, and the executor's service on the same port."""
+
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NoReturn
+
+import grpc
+from google.rpc import error_details_pb2, status_pb2
+
+from sealspan.config import Config
+from sealspan.config.values import Address
+from sealspan.errors import SealspanError
+from sealspan.receiver.access import Access
+from sealspan.receiver.ingest import Ingest
+from sealspan.receiver.replies import ONLY_TRACES, RETRY_AFTER_SECONDS, NotServedError, acknowledgement, refusal_for
+from sealspan_processors.errors import MalformedRequestError
+
+EXPORT_WORKERS = 128
+EXECUTOR_WORKERS = 32
+UPLOAD_SECONDS = 30
+_SERVICE = "opentelemetry.proto.collector.{}.v1.{}Service"
+
+
+class GrpcServer:
+    def __init__(
+        self, config: Config, ingest: Ingest, access: Access, others: Sequence[grpc.GenericRpcHandler]
+    ) -> None:
+        self._ingest, self._access = ingest, access
+        self._uploads: dict[grpc.ServicerContext, float] = {}
+
+        # Declared as a stream, which is the same on the wire, so that a caller is checked before its body is read.
+        def export(messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+            return self._export(messages, context)
+
+        # Spans have their own threads, so that a flood of them cannot hold up executors and approvers.
+        export.experimental_thread_pool = ThreadPoolExecutor(EXPORT_WORKERS, "export")  # type: ignore[attr-defined]
+        behaviours = {("trace", "Trace"): export, ("metrics", "Metrics"): _only_traces, ("logs", "Logs"): _only_traces}
+        handlers = [
+            grpc.method_handlers_generic_handler(
+                _SERVICE.format(*name), {"Export": grpc.stream_unary_rpc_method_handler(run)}
+            )
+            for name, run in behaviours.items()
+        ]
+        options = {
+            "grpc.so_reuseport": 0,  # Otherwise a second server shares the port, silently.
+            "grpc.max_receive_message_length": config.receiver.max_request_bytes,
+            "grpc.server_handshake_timeout_ms": 10_000,
+            "grpc.http2.min_ping_interval_without_data_ms": 5_000,
+            "grpc.keepalive_permit_without_calls": 1,
+        }
+        workers = ThreadPoolExecutor(EXECUTOR_WORKERS, "executor")
+        self._server = grpc.server(workers, [*handlers, *others], options=list(options.items()))
+        self.address = self._bind(config)
+
+    def start(self) -> None:
+        self._server.start()
+
+    def stop(self, grace: float) -> None:
+        self._server.stop(grace).wait()
+
+    def cancel_stalled_uploads(self) -> None:
+        """Each upload holds a thread, so one that stops half way is ended."""
+        for context, began in list(self._uploads.items()):
+            if time.monotonic() - began > UPLOAD_SECONDS:
+                context.cancel()
+
+    def _bind(self, config: Config) -> Address:
+        address = config.receiver.grpc
+        try:
+            if not (tls := config.tls):
+                return Address(address.host, self._server.add_insecure_port(str(address)))
+            client_ca = tls.client_ca_file.read_bytes() if tls.client_ca_file else None
+            identity = tls.key_file.read_bytes(), tls.cert_file.read_bytes()
+            credentials = grpc.ssl_server_credentials([identity], client_ca, require_client_auth=bool(client_ca))
+            return Address(address.host, self._server.add_secure_port(str(address), credentials))
+        except RuntimeError:
+            raise SealspanError(f"cannot listen on {address} for gRPC: the port is in use or not allowed") from None
+
+    def _export(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+        try:
+            caller = self._access.authenticate_grpc(context)
+            caller.require("send")
+            self._ingest.check_room()
+            return acknowledgement(
+                self._ingest.export(self._read(messages, context), "protobuf", caller)
+            ).SerializeToString()
+        except grpc.RpcError:
+            raise  # The call is already over: cancelled, or too large for the transport.
+        except Exception as error:
+            _refuse(context, error)
+
+    def _read(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+        self._uploads[context] = time.monotonic()
+        try:
+            return next(messages)
+        except StopIteration:
+            raise MalformedRequestError("the call carried no message") from None
+        finally:
+            del self._uploads[context]
+
+
+def _only_traces(_: Iterator[bytes], context: grpc.ServicerContext) -> NoReturn:
+    _refuse(context, NotServedError(ONLY_TRACES))
+
+
+def _refuse(context: grpc.ServicerContext, error: Exception) -> NoReturn:
+    refusal = refusal_for(error)
+    if refusal.retryable:
+        retry = error_details_pb2.RetryInfo(retry_delay={"seconds": RETRY_AFTER_SECONDS})
+        status = status_pb2.Status(code=refusal.grpc.value[0], message=refusal.message)
+        status.details.add().Pack(retry)
+        # The first is the standard place; Python's exporter reads only the second.
+        context.set_trailing_metadata(
+            (
+                ("grpc-status-details-bin", status.SerializeToString()),
+                ("google.rpc.retryinfo-bin", retry.SerializeToString()),
+            )
+        )
+    context.abort(refusal.grpc, refusal.message)

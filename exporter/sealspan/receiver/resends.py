@@ -1,0 +1,86 @@
+"""Remembers the newest spans, so that a resend is stored once."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from sealspan.lake.tables import digest_prefixes
+from sealspan.lake.writer import LakeWriter
+from sealspan_processors.span import Span
+
+_FRESH_SPANS = 1 << 16
+_GENERATIONS = 2
+
+
+class _Sorted(NamedTuple):
+    """Sixteen bytes a span: the front of its content digest, and its span id."""
+
+    digests: np.ndarray
+    span_ids: np.ndarray
+
+    @classmethod
+    def of(cls, digests: np.ndarray, span_ids: np.ndarray) -> Self:
+        order = digests.argsort()
+        return cls(digests[order], span_ids[order])
+
+    def merged_with(self, other: Self) -> "_Sorted":
+        places = self.digests.searchsorted(other.digests)
+        return _Sorted(np.insert(self.digests, places, other.digests), np.insert(self.span_ids, places, other.span_ids))
+
+
+class ResendWindow:
+    """Knows at least the last `size` spans stored."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._fresh: dict[bytes, str] = {}
+        self._older: list[_Sorted] = []
+
+    def load(self, lake: LakeWriter) -> None:
+        wanted, files = self._size, []
+        for file in reversed(lake.manifest.of("spans")):
+            if wanted <= 0:
+                break
+            files.append(file)
+            wanted -= file.rows
+        for file in reversed(files):
+            rows = lake.read(file, ["digest", "span_id"]).combine_chunks()
+            digits = rows["span_id"].chunk(0).buffers()[2][: 16 * rows.num_rows].to_pybytes().decode()
+            self._keep(_Sorted.of(rows["digest"].to_numpy(), _span_ids(digits)))
+
+    def admit(self, spans: Sequence[Span], digests: Sequence[bytes]) -> list[int]:
+        """Remember these spans, and return the positions of those not seen before."""
+        fresh, seen, unseen = self._fresh, self._among_older(spans, digests), []
+        for position, digest in enumerate(digests):
+            if digest not in fresh and position not in seen:
+                fresh[digest] = spans[position].span_id
+                unseen.append(position)
+        if len(fresh) >= min(_FRESH_SPANS, self._size):
+            self._keep(_Sorted.of(digest_prefixes(list(fresh)), _span_ids("".join(fresh.values()))))
+            fresh.clear()
+        return unseen
+
+    def _among_older(self, spans: Sequence[Span], digests: Sequence[bytes]) -> set[int]:
+        if not self._older:
+            return set()
+        prefixes, seen = digest_prefixes(digests), set()
+        for older in self._older:
+            places = older.digests.searchsorted(prefixes)
+            for position in (older.digests.take(places, mode="clip") == prefixes).nonzero()[0].tolist():
+                if older.span_ids[places[position]] == int(spans[position].span_id, 16):
+                    seen.add(position)
+        return seen
+
+    def _keep(self, newest: _Sorted) -> None:
+        older = self._older
+        if older and len(older[-1].digests) < self._size // _GENERATIONS:
+            older[-1] = older[-1].merged_with(newest)
+        else:
+            older.append(newest)
+        while sum(len(generation.digests) for generation in older[1:]) >= self._size:
+            del older[0]
+
+
+def _span_ids(hex_digits: str) -> np.ndarray:
+    return np.frombuffer(bytes.fromhex(hex_digits), ">u8").astype(np.uint64)

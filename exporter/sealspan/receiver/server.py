@@ -1,0 +1,62 @@
+"""Runs a receiver until it is told to stop, then drains it."""
+
+import asyncio
+import logging
+import signal
+from contextlib import AsyncExitStack, suppress
+
+from sealspan.config import Config
+from sealspan.layout import Layout
+from sealspan.receiver import metrics
+from sealspan.receiver.access import Access, check_exposure
+from sealspan.receiver.background import Background
+from sealspan.receiver.executor import executor_handler
+from sealspan.receiver.forwarding import forwarding_jobs
+from sealspan.receiver.grpc_server import GrpcServer
+from sealspan.receiver.http_server import HttpServer
+from sealspan.receiver.ingest import Ingest
+from sealspan.receiver.publishing import publishing_jobs
+from sealspan.receiver.store import Store, tune_for_ingest
+from sealspan.receiver.uploading import uploading_jobs
+
+log = logging.getLogger(__name__)
+
+DRAIN_SECONDS = 10
+
+
+def serve(layout: Layout, config: Config) -> None:
+    check_exposure(config)
+    asyncio.run(_serve(layout, config))
+
+
+async def _serve(layout: Layout, config: Config) -> None:
+    stopping = asyncio.Event()
+    for signal_number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(signal_number, stopping.set)
+
+    async with AsyncExitStack() as running:
+        running.callback((background := Background()).stop)
+        store = running.enter_context(Store(layout, config))  # The lock comes before the ports.
+        metrics.JOURNAL_RECORDS.set_function(lambda: store.size)
+        metrics.LAKE_LAG.set_function(store.lake_lag)
+        metrics.FREE_BYTES.set_function(store.free_bytes)
+        ingest, access = Ingest(store), Access(config.access)
+        http = HttpServer(config, ingest, access)
+        grpc = GrpcServer(config, ingest, access, [executor_handler(store, config, access)])
+        jobs = [*publishing_jobs(layout, config), *forwarding_jobs(layout, config), *uploading_jobs(layout, config)]
+        tune_for_ingest()
+
+        grpc.start()
+        running.push_async_callback(asyncio.to_thread, grpc.stop, DRAIN_SECONDS)
+        await http.start(DRAIN_SECONDS)
+        running.push_async_callback(http.stop)
+        for job in jobs:
+            background.start(job)
+        log.info("listening: gRPC on %s, HTTP on %s; the store is %s", grpc.address, http.address, layout.root)
+
+        while not stopping.is_set():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(stopping.wait(), 1)
+            grpc.cancel_stalled_uploads()
+        log.info("draining")
+    log.info("stopped")

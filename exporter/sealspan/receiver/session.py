@@ -1,0 +1,241 @@
+"""The open files and the memory of a writer, from one recovery until the next failure.
+
+A commit writes three things, each synced before the next: the spans to the write-ahead log,
+their records to the journal, and the checkpoint. It has happened once the checkpoint is there.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from sealspan import durable, times
+from sealspan.config import Config
+from sealspan.errors import SealspanError
+from sealspan.journal import keys
+from sealspan.journal.audit import Audit
+from sealspan.journal.checkpoint import Checkpoint
+from sealspan.journal.housekeeping import Seal, body_of, draft_of
+from sealspan.journal.reader import JournalReader
+from sealspan.journal.record import Record, canonical_from_fields
+from sealspan.journal.writer import Encoded, JournalWriter, audit_for_writing, create_journal, encode
+from sealspan.lake.tables import Flush, records_table, seal_flush
+from sealspan.lake.writer import LakeWriter
+from sealspan.layout import Layout
+from sealspan.receiver.publishing import published_checkpoints
+from sealspan.receiver.resends import ResendWindow
+from sealspan.receiver.wal import WriteAheadLog, log_path, logs_in, recover_log
+from sealspan_processors.pipeline import Batch
+from sealspan_processors.span import Span
+
+log = logging.getLogger(__name__)
+_RECORDS_AT_ONCE = 50_000
+
+
+@dataclass
+class Commit:
+    """One caller's part of a group commit."""
+
+    batch: Batch | None = None
+    entries: Sequence[Encoded] = ()
+    records: Sequence[Record] = ()
+    stored_spans: int = 0
+
+
+def signing_key_path(layout: Layout, config: Config) -> Path:
+    return config.journal.key_file or layout.signing_key
+
+
+class Session:
+    """Opening one is recovery. After any error from it, close it and open another."""
+
+    def __init__(self, layout: Layout, config: Config, extends: Checkpoint | None = None) -> None:
+        self._layout = layout
+        self.writing = threading.RLock()
+        """Guards the journal, the write-ahead log and what waits for the next flush."""
+        self._wal: WriteAheadLog | None = None
+        self._unflushed_records: list[Record] = []
+        self.unflushed_since: float | None = None
+        self._closed = False
+
+        key_path = signing_key_path(layout, config)
+        audit = _audit(layout, config, [extends] if extends else published_checkpoints(layout, config))
+        keys.signer_matching(key_path, audit.history.key)
+        self.digest_key = keys.digest_key_beside(key_path)
+        self.lake = LakeWriter(layout.lake)
+        if self.lake.manifest.records > audit.checkpoint.size:
+            raise SealspanError(
+                f"the lake has seen {self.lake.manifest.records} records, the journal holds {audit.checkpoint.size}: "
+                "the journal was cut short or restored alone, and writing to it would fork its history"
+            )
+        flushes = self._recover_logs(audit.checkpoint.size)
+        self.journal = JournalWriter(audit, key_path, config.journal.segment_kib << 10)
+        with ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            self._catch_up(flushes)
+            self._resends = ResendWindow(config.receiver.resend_window_spans)
+            self._resends.load(self.lake)
+            on_failure.pop_all()
+
+    @property
+    def unflushed_bytes(self) -> int:
+        return wal.flush.size_bytes if (wal := self._wal) else 0
+
+    def reader(self) -> JournalReader:
+        return JournalReader(self._layout.journal, self.journal.checkpoint)
+
+    def commit(self, commits: Sequence[Commit]) -> None:
+        with self.writing:
+            if self._closed:
+                raise OSError("an earlier write failed")
+            try:
+                self._commit(commits)
+            except BaseException:
+                self.close()  # Before the lock is free: nothing may be built on a half-done commit.
+                raise
+
+    def append(self, *entries: Encoded) -> Sequence[Record]:
+        self.commit([commit := Commit(entries=entries)])
+        return commit.records
+
+    def flush(self) -> None:
+        """Move what has been acknowledged to the lake. Commits go on meanwhile. One caller at a time."""
+        with self.writing:
+            if self._closed:
+                raise OSError("an earlier write failed")
+            wal, self._wal, self.unflushed_since = self._wal, None, None
+            if wal:
+                wal.close()
+        self._flush(wal.flush if wal else None)
+
+    def note(self, records: Sequence[Record]) -> None:
+        """Queue records that were just journaled for the lake."""
+        self._unflushed_records += records
+        self.unflushed_since = self.unflushed_since or time.monotonic()
+
+    def close(self) -> None:
+        with self.writing:
+            self._closed = True
+            self.journal.close()
+            if self._wal:
+                self._wal.close()
+
+    def _commit(self, commits: Sequence[Commit]) -> None:
+        received_at = times.now()
+        spans: list[Span] = []
+        lines: list[bytes] = []
+        digests: list[bytes] = []
+        for commit in commits:
+            if (batch := commit.batch) is None:
+                continue
+            new = self._new_spans(batch)
+            spans += map(batch.spans.__getitem__, new)
+            lines += map(batch.lines.__getitem__, new)
+            digests += map(batch.digests.__getitem__, new)
+            commit.entries = [(kind, canonical_from_fields(body)) for i in new for kind, body in batch.evidence[i]]
+            commit.stored_spans = len(new)
+        entries = [entry for commit in commits for entry in commit.entries]
+
+        if spans:
+            if not self._wal:
+                self._wal = WriteAheadLog(self._layout.wal, self._next_flush, self.digest_key)
+                self._next_flush += 1
+            size = self._wal.append(lines, digests, self.journal.size + len(entries), received_at)
+            self._wal.flush.add(spans, digests, received_at, size)
+            self.note([])
+        if entries:
+            self.note(records := self.journal.append(entries, received_at))
+            remaining = iter(records)
+            for commit in commits:
+                commit.records = list(islice(remaining, len(commit.entries)))
+        else:
+            self.journal.check_in_place()
+
+    def _new_spans(self, batch: Batch) -> list[int]:
+        new = self._resends.admit(batch.spans, batch.digests)
+        if erased := self.journal.history.erased_ids:
+            return [i for i in new if (batch.spans[i].trace_id, batch.spans[i].span_id) not in erased]
+        return new
+
+    def _flush(self, flush: Flush | None, sealed: Seal | None = None) -> None:
+        tables, progress = {}, {}
+        if flush and flush.spans:
+            result = seal_flush(flush)
+            flush.spans.clear()
+            if not sealed:
+                self.append(encode(draft_of("seal", result.seal)))
+            elif sealed != result.seal:
+                raise SealspanError(f"{log_path(self._layout.wal, flush.number)} no longer matches its seal")
+            tables, progress = {"spans": result.spans, "leaves": result.leaves}, {"flush": flush.number}
+        with self.writing:
+            records, self._unflushed_records = self._unflushed_records, []
+            if not self._wal:
+                self.unflushed_since = None
+        if records:
+            tables["records"] = records_table(records)
+            progress["records"] = records[-1].seq + 1
+            if not sealed:
+                progress["sealed_through"] = progress["records"]
+        if tables:
+            self.lake.add(tables, **progress)  # type: ignore[arg-type]
+        if flush:
+            durable.remove(log_path(self._layout.wal, flush.number))
+
+    def _recover_logs(self, journal_size: int) -> list[Flush]:
+        durable.make_directory(self._layout.wal)
+        flushes = []
+        for number, path in logs_in(self._layout.wal).items():
+            if number <= self.lake.manifest.flush:
+                durable.remove(path)
+            else:
+                flushes.append(recover_log(path, self.digest_key, journal_size))
+        return flushes
+
+    def _catch_up(self, flushes: list[Flush]) -> None:
+        """Bring the lake level with the journal and the write-ahead logs."""
+        sealed, unlisted = self._seals_after(self.lake.manifest.flush), self.lake.unlisted()
+        if lost := sealed.keys() - {flush.number for flush in flushes}:
+            if unlisted:
+                raise SealspanError(f"the manifest in {self.lake.path} is older than the files beside it: restore it")
+            log.warning("the spans of %d sealed flushes are not in the lake", len(lost))
+        self.lake.delete(unlisted)
+        self._next_flush = max([self.lake.manifest.flush, *sealed, *(flush.number for flush in flushes)]) + 1
+
+        for records in _chunks(self.reader().records(self.lake.manifest.records)):
+            self.lake.add({"records": records_table(records)}, records=records[-1].seq + 1)
+        self.note(self.journal.note_set_aside())
+        for flush in flushes:
+            self._flush(flush, sealed.get(flush.number))
+        self._flush(None)
+        if lost:
+            self.lake.add({}, flush=self._next_flush - 1)
+
+    def _seals_after(self, flush: int) -> dict[int, Seal]:
+        records = self.reader().records(self.lake.manifest.sealed_through)
+        seals = (body_of(record, Seal) for record in records if record.kind == "seal")
+        return {seal.flush: seal for seal in seals if seal.flush > flush}
+
+
+def _audit(layout: Layout, config: Config, promised: Sequence[Checkpoint]) -> Audit:
+    """Check the journal, and that it extends each checkpoint that others may have seen."""
+    if not layout.journal.exists():
+        if promised or layout.lake.exists() or layout.wal.exists():
+            raise SealspanError(f"{layout.journal} is missing from a store that has been used: restore it")
+        signer = keys.signer_for_new_journal(signing_key_path(layout, config), config.journal.origin)
+        create_journal(layout.journal, signer)
+    audit = audit_for_writing(layout.journal, [checkpoint.size for checkpoint in promised])
+    for checkpoint in promised:
+        audit.check_against(checkpoint)
+    if config.journal.origin not in (None, audit.checkpoint.origin):
+        raise SealspanError(
+            f"this journal's origin is {audit.checkpoint.origin!r}, and journal.origin cannot change it"
+        )
+    return audit
+
+
+def _chunks(records: Iterator[Record]) -> Iterator[list[Record]]:
+    return iter(lambda: list(islice(records, _RECORDS_AT_ONCE)), [])
