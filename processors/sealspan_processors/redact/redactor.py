@@ -42,7 +42,6 @@ class Redactor:
         self._keys: dict[str, _Key] = {}
         self._members: dict[str, _Key] = {}
         self._screened_keys: set[str] = set()
-        self._url_keys: set[str] = set()
         self._has_own_rules = rules != RedactionRules()
         self._urls = UrlTemplates(lambda url, removed: self._scrubber.scrub(url, MODES[Kind.URL], removed))
 
@@ -68,10 +67,7 @@ class Redactor:
         for index in pending:
             key, value = pairs[index]
             taken: Removed = []
-            if key in self._url_keys and type(value) is str:
-                results[index] = key, self._urls.redact(value, taken)
-            else:
-                results[index] = self._attribute(self._keys.get(key) or self._learn(key), value, taken)
+            results[index] = self._attribute(self._keys.get(key) or self._learn(key), value, taken)
             if taken and removed is not None:
                 removed[index] = taken
         return results
@@ -112,18 +108,12 @@ class Redactor:
         if len(known) >= _MAX_KEYS_REMEMBERED:
             known.clear()
             self._screened_keys.clear()
-            self._url_keys.clear()
         if len(key) <= MAX_NAME_LENGTH:
             known[key] = learned
-            if stored == key and not sensitivity and not is_member:
-                self._note_short_cut(key, kind)
+            is_plain_text = kind in MODES and not learned.mode.shape and not sensitivity and stored == key
+            if is_plain_text and not is_member and not self._scrubber.custom.drops_any:
+                self._screened_keys.add(key)
         return learned
-
-    def _note_short_cut(self, key: str, kind: Kind) -> None:
-        if kind is Kind.URL and not self._has_own_rules:
-            self._url_keys.add(key)
-        elif kind in MODES and not MODES[kind].shape and not self._scrubber.custom.drops_any:
-            self._screened_keys.add(key)
 
     def _stored_key(self, key: str) -> str:
         if len(key) > MAX_KEY_LENGTH:
@@ -134,6 +124,8 @@ class Redactor:
 
     def _attribute(self, key: _Key, value: Value, removed: Removed) -> Attribute:
         stored, kind, sensitivity, mode = key
+        if kind is Kind.URL and type(value) is str and not sensitivity and not self._has_own_rules:
+            return stored, self._urls.redact(value, removed)
         if kind is Kind.DROPPED or (self._scrubber.custom.drops_any and self._matches_drop_pattern(value)):
             return DROPPED
         if kind in MASKED_WHOLE:

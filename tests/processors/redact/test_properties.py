@@ -83,7 +83,6 @@ url_parts = st.sampled_from(
 @given(st.sampled_from(["https://a.example", "http://auth:80", ""]), st.lists(url_parts, max_size=10).map("".join))
 def test_the_short_cut_for_urls_changes_no_result(origin, rest):
     url = origin + rest
-    REDACTOR.attributes([("url.full", "")])
     assert REDACTOR.attributes([("url.full", url)]) == [("url.full", SCRUBBER.scrub(url, MODES[Kind.URL]))]
 
 

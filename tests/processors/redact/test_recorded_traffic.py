@@ -5,7 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.redaction import stored_spans, stored_text
+from sealspan_processors.decode import decode_request
+from sealspan_processors.infer import InferenceRules
+from sealspan_processors.pipeline import Pipeline
+from sealspan_processors.redact import memo
+from tests.support.redaction import redactor, stored_spans, stored_text
 
 DATA = Path(__file__).parents[2] / "data"
 CASES = json.loads((DATA / "cases/cases.json").read_text())
@@ -26,5 +30,14 @@ def test_capture(folder):
     text = stored_text(spans)
     assert len(spans) == expected["span_count"]
     assert [form for secret in expected["planted_secrets"] for form in secret["forms"] if form in text] == []
-    for action in expected["external_actions"]:
-        assert [tool for tool in action["tool_chain"] or [] if tool not in text and "crash" not in folder.name] == []
+    tools = {tool for action in expected["external_actions"] for tool in action["tool_chain"] or []}
+    sent = b"".join((folder / body["file"]).read_bytes() for body in expected["bodies"])
+    assert [tool for tool in tools if tool.encode() in sent and tool not in text] == []
+
+
+@pytest.mark.parametrize("memo_bytes", [memo.MEMO_BYTES, 0])
+def test_a_resend_is_redacted_alike_whatever_came_before(monkeypatch, memo_bytes):
+    monkeypatch.setattr(memo, "MEMO_BYTES", memo_bytes)
+    seasoned = Pipeline(redactor(), InferenceRules())
+    for path in sorted(DATA.glob("captures/*/*.pb")) * 2:
+        assert seasoned.process(decode_request(path.read_bytes()), "local").spans == stored_spans(path)

@@ -1,0 +1,48 @@
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from sealspan.cli.options import EXISTING_FILE, data_option, format_option
+from sealspan.errors import CheckFailedError, SealspanError
+from sealspan.text import printable
+
+
+@click.command("scan")
+@data_option
+@format_option
+@click.option("--bundle", type=EXISTING_FILE, help="Search this bundle instead of the store.")
+@click.argument("value", required=False)
+def command(data: Path, output_format: str, bundle: Path | None, value: str | None) -> None:
+    """Search a whole store or bundle for a value, such as a leaked secret.
+
+    Without VALUE, asks for it or reads it from standard input, which keeps it out of the shell's history.
+    Also finds it JSON-escaped, percent-encoded, in base64 and in hex. Prints where, never the value.
+    Exits 1 if it is found.
+    """
+    from sealspan.cli.output import print_rows
+    from sealspan.evidence.scan import Search, Sighting
+    from sealspan.layout import existing_store
+
+    if not bundle:
+        existing_store(data)
+    wanted = _read_value() if value is None or value == "-" else value
+    search = Search(wanted)
+    sightings = search.in_bundle(bundle) if bundle else search.in_store(data)
+    # The value may itself be an id, or part of a file's name.
+    rows = ([cell.replace(wanted, "[value]") if isinstance(cell, str) else cell for cell in row] for row in sightings)
+    count = print_rows(Sighting._fields, rows, output_format)
+    for problem in search.problems:
+        click.echo(f"not searched: {printable(problem.replace(wanted, '[value]'))}", err=True)
+    if count:
+        raise CheckFailedError(f"the value is in {count} {'place' if count == 1 else 'places'}")
+    if search.problems:
+        raise SealspanError("the value was not found, but not everything could be searched")
+    click.echo(f"not found in {search.files} files", err=True)
+
+
+def _read_value() -> str:
+    if sys.stdin.isatty():
+        return str(click.prompt("Value", hide_input=True, err=True))
+    return os.fsdecode(sys.stdin.buffer.read()).removeprefix("\ufeff").rstrip("\r\n")
