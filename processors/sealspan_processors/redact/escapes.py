@@ -40,6 +40,8 @@ def flatten(text: str) -> str:
         text = MARKER.sub(lambda found: BLANK * len(found[0]), text)
     if "\x1b" in text or ("\\" in text and "1b[" in text):
         text = _COLOUR.sub(lambda found: " " * len(found[0]), text)
+    if "'" in text:  # The two ways in which a shell puts a quote inside quotes.
+        text = text.replace("'\"'\"'", "\\" * 4 + "'").replace("'\\''", "\\" * 3 + "'")
     if "\\" in text:
         for depth in (4, 2, 1) if "\\\\" in text else (1,):
             escape = "\\" * depth

@@ -6,7 +6,7 @@ from sealspan_processors.redact.scan import MEMBER_BREAK
 
 QUOTE = r"""\\*["'`]"""
 # What parts two arguments: in a shell line, in a printed list, or in a real one.
-GAP = r"""(?:\\*["'], ?[bu]?\\*["']|[ \t]+|\f)"""
+GAP = r"""(?:\\*["'], ?[bu]?\\*["']|[ \t]+(?:\\+\r*\n[ \t]*)?|\f)"""
 
 _OPENING_QUOTE = re.compile(r"""[bfruNE]?(\\{0,31}+)("{3}(?!["'])|'{3}(?!["'])|["'`\u201c\u2018])""")
 _CLOSING_QUOTE = {"\u201c": "\u201d", "\u2018": "\u2019"}

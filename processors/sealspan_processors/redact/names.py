@@ -46,6 +46,10 @@ _COMPOUNDS = {
     "number": words("card cc security"),
     "card": words("credit debit"),
     "phrase": words("pass seed recovery"),
+    "word": words("pass"),
+    "wd": words("pass"),
+    "answer": words("security secret"),
+    "seed": words("wallet totp otp"),
     "verifier": words("code"),
     "assertion": words("client saml"),
     "response": words("saml"),
@@ -64,7 +68,8 @@ _ABOUT = words("""
     ttl timeout age lifetime expiry expires expiration expired at time ms seconds days date duration latency interval
     policy required enabled disabled present exists valid status state result error errors reason failed changed
     digest fingerprint sha prefix label description hint field var stdin strength index username page flow attempts
-    retries strategy level details exception py js ts go rb rs java cs php kt txt yaml yml toml md html
+    created updated rotated retries strategy level details exception py js ts go rb rs java cs php kt txt yaml yml
+    toml md html
 """)
 # These may do either: PASSWORD_USER can be a user's name, or that user's password.
 _ABOUT_OR_WHOSE = words("""
@@ -128,7 +133,7 @@ def _judge(segments: list[str], index: int) -> Sensitivity:
     word, previous, rest = segments[index], segments[index - 1] if index else "", segments[index + 1 :]
     word = next((word.removesuffix(ending) for ending in _JOINED_ENDINGS if word.endswith(ending)), word)
     is_compound = _is_compound(previous, word)
-    if word.endswith(_PASSWORD_ENDINGS) or word in _PASSWORDS or (is_compound and word.endswith(("pass", "phrase"))):
+    if word.endswith(_PASSWORD_ENDINGS) or word in _PASSWORDS or (is_compound and word.endswith(("pass", "phrase", "word", "wd"))):
         level = Sensitivity.PASSWORD
     elif is_compound or word.endswith(_TOKEN_ENDINGS) or word in _TOKENS:
         level = Sensitivity.TOKEN

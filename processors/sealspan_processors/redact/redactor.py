@@ -9,7 +9,7 @@ from sealspan_processors.redact.keys import Kind, header_kind, kind_of
 from sealspan_processors.redact.modes import MASKED_WHOLE, MODES
 from sealspan_processors.redact.names import MAX_NAME_LENGTH, KeyPatterns, Sensitivity
 from sealspan_processors.redact.rules import RedactionRules
-from sealspan_processors.redact.scan import is_placeholder
+from sealspan_processors.redact.scan import RULE_NAMES, is_placeholder
 from sealspan_processors.redact.scrubber import FREE_TEXT, RECOGNISED, Mode, Removed, Scrubber
 from sealspan_processors.redact.shapes import is_secret
 from sealspan_processors.redact.url_templates import UrlTemplates
@@ -37,6 +37,8 @@ class Redactor:
     """Deterministic for one digest key. What it has redacted, it leaves as it is."""
 
     def __init__(self, rules: RedactionRules, digest_key: bytes) -> None:
+        self.rule_names = RULE_NAMES.union(rules.mask_patterns)
+        """Every name that a marker can carry."""
         self._scrubber = Scrubber(rules, digest_key)
         self._dropped_keys = KeyPatterns(rules.drop_keys)
         self._keys: dict[str, _Key] = {}

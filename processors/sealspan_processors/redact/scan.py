@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Callable
 from typing import NamedTuple
 
-from sealspan_processors.redact.names import Names
+from sealspan_processors.redact.names import Names, words
 
 Cut = tuple[int, int, str]
 """Start, end and the name of the rule."""
@@ -17,6 +17,10 @@ BLANK = "*"
 
 # These rules go by where a value stands, not by what it is: most of what they remove is no secret.
 BY_POSITION = frozenset({"query", "path", "sql", "header", "baggage", "prompt"})
+
+RULE_NAMES = BY_POSITION | words("""
+    secret token jwt bearer basic private-key userinfo login email card echo dropped too-long too-deep unreadable
+""")
 
 _PLACEHOLDER = re.compile(
     r"[*•]++|\?|\.\.\.|…|\$\d{1,3}|%(?:\(\w++\))?[sdv]|\$[A-Z][A-Z_]*+"

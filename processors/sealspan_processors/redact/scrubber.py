@@ -1,6 +1,7 @@
 """Redacts one text: finds every cut on the original, merges them, and replaces once."""
 
 import hmac
+import logging
 import re
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
@@ -23,6 +24,7 @@ MAX_ENCODING_DEPTH = 4
 Removed = list[tuple[str, str]]
 """Collects what was taken out, each with its rule, so that its echoes can be found."""
 
+_log = logging.getLogger(__name__)
 _JSON_KEY = re.compile(r'(\\*")\s?:\s?$')
 _JSON_VALUE_END = re.compile(r"\s*+(?:[,}\]]|\\+n|$)")
 
@@ -61,7 +63,7 @@ class Scrubber:
     def scrub(self, text: str, mode: Mode = FREE_TEXT, removed: Removed | None = None) -> str:
         if len(text) > MAX_TEXT_LENGTH:
             return self.digest_marker("too-long", text)
-        cuts = self._cuts(text, mode)
+        cuts = self._safe_cuts(text, mode)
         return self._replace(text, cuts, removed) if cuts else text
 
     def scrub_together(self, texts: list[str], mode: Mode, removed: Removed | None) -> list[str]:
@@ -69,7 +71,7 @@ class Scrubber:
         joined = MEMBER_BREAK.join(texts)
         if len(joined) > MAX_TEXT_LENGTH:
             return [self.digest_marker("too-long", joined)]
-        pending = _merged(self._cuts(joined, mode))[::-1]
+        pending = _merged(self._safe_cuts(joined, mode))[::-1]
         if not pending and not self.custom.masks_any:
             return texts
         scrubbed = []
@@ -92,6 +94,13 @@ class Scrubber:
     def digest_marker(self, rule: str, text: str) -> str:
         """A marker that lets equal texts be matched, though not guessed without the key."""
         return marker(f"{rule}:{self.digest(text)}:{len(text)}")
+
+    def _safe_cuts(self, text: str, mode: Mode) -> list[Cut]:
+        try:
+            return self._cuts(text, mode)
+        except Exception as error:  # A fault in a detector costs one value: it must neither leak nor lose the batch.
+            _log.error("a value was masked whole after a fault in redaction (%s)", type(error).__name__)
+            return [(0, len(text), "unreadable")]
 
     def _cuts(self, text: str, mode: Mode, depth: int = 0) -> list[Cut]:
         view = escapes.flatten(text)

@@ -8,6 +8,7 @@ _MAX_JUDGED = 512
 
 _CHUNK = re.compile(r"[A-Za-z0-9]{6,}")
 _RUN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_PLAIN_WORDS = re.compile(r"[A-Za-z][a-z]{2,}+(?:[A-Z][a-z]{2,}+)*+")
 _BASE64_URL = re.compile(r"[A-Za-z0-9_-]{20,}")
 # Roughly ten times the log of how much commoner a letter is in English than by chance.
 _LETTER_WEIGHTS = {
@@ -37,7 +38,7 @@ REMARKS = words("""
     unknown failed failure error denied refused rejected accepted enabled disabled hidden changed updated reset
     a an the this that it its is was has not too very now still also only in at to for from and or if must should
     cannot can could please unable permission access authentication user same different weak strong short long
-    case-sensitive be being never always sent kept about what
+    read write inherit case-sensitive be being never always sent kept about what
 """)
 
 
@@ -52,7 +53,7 @@ def is_random(text: str) -> bool:
 
 def _is_unreadable(chunk: str) -> bool:
     """Weighs the evidence: rare letters and pairs, and how often case and digits break the words up."""
-    if chunk.isdigit() or (len(chunk) < 14 and chunk.isalpha() and chunk[1:].islower()):
+    if chunk.isdigit() or (len(chunk) < 14 and _PLAIN_WORDS.fullmatch(chunk)):
         return False
     lowered = chunk.lower()
     score = sum(_LETTER_WEIGHTS.get(letter, 0) for letter in lowered)
@@ -95,4 +96,4 @@ def is_secret(value: str, sensitivity: Sensitivity) -> bool:
         return is_opaque(value)
     if sensitivity is Sensitivity.TOKEN:
         return not (value.lower() in REMARKS or (len(value) < 4 and value.isdigit()) or _FILE.fullmatch(value))
-    return sensitivity is Sensitivity.PASSWORD
+    return sensitivity is Sensitivity.PASSWORD and not (len(value) < 3 and value.isdigit())

@@ -8,9 +8,11 @@ from sealspan_processors.redact.names import Sensitivity, words
 from sealspan_processors.redact.scan import Detector, Scan, is_placeholder
 from sealspan_processors.redact.shapes import REMARKS, is_opaque
 
-_SIGN = re.compile(r"""(?:\\*+["'`])?\]?\*{0,2}[ \t]*+(?P<sign>=>|:=|={1,3}|:(?:\*\*(?= ))?)[ \t]*+""")
-_TYPE_HINT = re.compile(r"(?:str|string|String|bytes|&str) ?= ?")
+_SIGN = re.compile(r"""(?:\\*+["'`])?\]?\*{0,2}[ \t]*+(?P<sign>=>|:=|={1,3}|:(?:\*\*(?= ))?|\((?=\\*["']))[ \t]*+""")
+# A type in source code, or a tag or an anchor in YAML.
+_ANNOTATION = re.compile(r"(?:str|string|String|bytes|&str) ?= ?|(?<=: )(?:!!?|&)[a-z_-]{3,20} (?=\S)")
 _WRAPPER = re.compile(r"""[A-Za-z_.]{1,40}\((?=[bu]?\\*["'])""")
+_SETTER = re.compile(r"(?i)(?:^|\.)(?:set|with)\w+$|\.password$")
 _NO_VALUE = re.compile(r"""\\*+["'](?:[,}\])]|$)""")
 _PORT_OR_LINE = re.compile(r"\d{1,5}(?![\w-])")
 _SCHEMA = re.compile(
@@ -27,8 +29,9 @@ def _assignment(scan: Scan, hit: int, hit_end: int) -> int:
     name, position = text[start:end], sign.end()
     if (sign[0] == ":" and _is_address(scan, name, start, position)) or _NO_VALUE.match(text, position):
         return hit_end
-    if hint := _TYPE_HINT.match(text, position):
-        position = hint.end()
+    if sign["sign"] == "(" and not _SETTER.search(name):
+        return hit_end
+    position = scan.end_of(_ANNOTATION, position)
     if (wrapper := _WRAPPER.match(text, position)) and not LOOKUP.search(wrapper[0]):
         position = wrapper.end()
     if content := quoted(text, position):
@@ -67,6 +70,7 @@ def _container(scan: Scan, start: int, sensitivity: Sensitivity) -> int:
 
 _BLOCK_START = re.compile(r"(?:[|>][+-]?)?\r*+\n")
 _LINE_START = re.compile(r"""(?:^|[\n"'])( *)(?:- |export )?$""")
+_NAMES_A_SECRET = re.compile(r"(?:- )?(?:name|secretName): ")
 _LINE = re.compile(r"""( *+)((?:[^\r\n"\\]++|\\++"?|"(?![,}\]]|$))*+)(\r*+\n)?""")
 
 
@@ -76,7 +80,8 @@ def _indented_block(scan: Scan, name_start: int, position: int) -> int:
     indent = len(line_start[1]) if line_start else 0
     while (line := _LINE.match(scan.text, position)) and len(line[1]) > indent:
         position = line.end()
-        scan.cut(*line.span(2), RULE)
+        if not _NAMES_A_SECRET.match(line[2]):
+            scan.cut(*line.span(2), RULE)
         if not line[3]:
             break
     return position
@@ -89,7 +94,8 @@ _OTHER_SCHEME = re.compile(r"[A-Z][A-Za-z-]{1,24} (?=[\w+/=.:-]{8})")
 _LITERALS = words("true false null none nil undefined")
 _CODE = re.compile(
     r"""(?:await|new)(?= )|[A-Za-z_.]{1,80}+[(\[](?:[\w.]{0,80}+(?:[)\]](?!\w)|, |=)|\\*+["'])"""
-    r"|(?:self|this|os|process|settings|config|args)\.[A-Za-z_.]{1,80}+(?![\w-])|\$\("
+    r"|(?:self|this|os|process|settings|config|args)\.[A-Za-z_.]{1,80}+(?![\w-])"
+    r"|\$\(|\$\{(?:\{|[A-Z_]{1,80}+:-\})|%[A-Z_]{1,80}+%"
 )
 _BOUND_PARAMETER = re.compile(r"[:@](?:[A-Za-z_]+|p?\d{1,3})")
 _NEXT_WORD = re.compile(r" ([a-z]*+)")
@@ -148,4 +154,4 @@ def _end_with_spaces(scan: Scan, name_start: int, start: int, end: int, starts_l
 
 
 def detectors(name: str) -> tuple[Detector, ...]:
-    return (Detector(rf"{name}(?:{QUOTE})?\]?\*{{0,2}}[ \t]*[:=]", _assignment),)
+    return (Detector(rf"{name}(?:{QUOTE})?\]?\*{{0,2}}(?:[ \t]*[:=]|\({QUOTE})", _assignment),)

@@ -9,8 +9,8 @@ from sealspan_processors.redact.scan import MEMBER_BREAK, Detector, Scan
 from sealspan_processors.redact.shapes import is_unlike_a_word
 
 _GAP = re.compile(GAP)
-_SAID_OF_A_FLAG = words("flag option argument is or and to must requires")
-_HEADER_NAME = re.compile(r"x-[a-z0-9-]+|content-md5")
+_SAID_OF_A_FLAG = words("flag option argument is or and to must requires PASSWORD TOKEN SECRET")
+_ANOTHER_NAME = re.compile(r"x-[a-z0-9-]+|content-md5|[a-z]++(?:_[a-z]++(?=_))*+_v?\d\d?")
 
 _FIELD_SIGN = r"""(?:\\{0,31}["'])?(?: ?[:=]>? ?|>)"""
 _NAME_FIELD = re.compile(rf"""(?i:name|key|header|field|type|id){_FIELD_SIGN}\\*["']?[\w/]*$""")
@@ -63,7 +63,7 @@ def _pair(scan: Scan, name_start: int, gap: re.Match[str], sensitivity: Sensitiv
     is_tuple = before.rstrip("\\\"'bu").endswith("(") and not LOOKUP.search(before)
     # A list of names looks like a pair, so there the value has to look the part as well.
     is_next_key = scan.text[end : end + 8].lstrip("\\").startswith(('":', "':"))
-    if is_tuple or (is_unlike_a_word(value) and not _HEADER_NAME.fullmatch(value) and not is_next_key):
+    if is_tuple or (is_unlike_a_word(value) and not _ANOTHER_NAME.fullmatch(value) and not is_next_key):
         return mask_value(scan, start, end, sensitivity)
     return start if end - start < 256 else end
 

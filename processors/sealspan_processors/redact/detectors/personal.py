@@ -12,7 +12,7 @@ _LOGIN = re.compile(
     r"""(?:^|[\s"'=(,])(?:jdbc:oracle:\w++:\w++/|(?P<user>[\w.-]{1,64}+):)(?P<password>[^\s"']{1,128})$"""
 )
 _SERVER = re.compile(r"(?:tcp|unix)\(|//|\(|[\w.-]{1,255}:\d|localhost\b|\d{1,3}(?:\.\d{1,3}){3}|[a-z][\w-]{0,62}/\w")
-_LABELS = re.compile(r"(?i)mailto|sips?|xmpp|acct|to|from|b?cc|user|group|serviceaccount|owner|author|contact|.*mail")
+_LABELS = re.compile(r"(?i)mailto|sips?|xmpp|acct|to|from|b?cc|user|group|serviceaccount|owner|author|contact|id|.*mail")
 
 
 def _at_sign(scan: Scan, _start: int, end: int) -> int:

@@ -9,7 +9,7 @@ from sealspan_processors.redact.scan import Detector, Scan
 from sealspan_processors.redact.shapes import REMARKS, is_opaque, is_unlike_a_word
 
 _WHOSE = r" (?:for|of|on)(?: [^ \r\n]+)(?: [^ \r\n]+)??(?: [^ \r\n]+)??"
-_VERB = r" (?:provided|given|value|used|(?:is |was |has been )?(?:set|changed|reset) to|is now|is|was|to be|to)"
+_VERB = r" (?:provided|given|value|used|(?:is |was |has been )?(?:set|changed|reset) to|is now|is|are|was|to be|to|\|)"
 _LINK = rf"(?:{_WHOSE})?{_VERB}:?|{_WHOSE}:"
 _LINKED = re.compile(rf"(?P<link>{_LINK.replace('+', '{1,64}')})?[ \t]++")
 _FIELD_OR_TIME = re.compile(r"[a-z_.]+=[^=]|\d{4}-\d\d-\d\d|\(")

@@ -5,7 +5,7 @@ import re
 from sealspan_processors.redact.extents import bracketed_end, quoted, quoted_end
 from sealspan_processors.redact.names import words
 from sealspan_processors.redact.scan import Detector, Scan, following
-from sealspan_processors.redact.shapes import is_generated
+from sealspan_processors.redact.shapes import is_generated, is_random
 
 _RULE = "sql"
 _SQL_TOKEN = re.compile(
@@ -152,12 +152,20 @@ def _quoted_value(scan: Scan, _start: int, end: int) -> int:
     return end
 
 
+def _unknown_column(scan: Scan, _start: int, end: int) -> int:
+    """A literal in the wrong quotes, or in none, is reported as a column."""
+    name_end = scan.end_of(_COLUMN, end)
+    return scan.cut(end, name_end, _RULE) if is_random(scan.text[end:name_end]) else name_end
+
+
+_COLUMN = re.compile(r"[\w-]*+")
 _KEYWORDS = words("SELECT FROM WHERE AND OR ORDER GROUP SET VALUES INTO JOIN ON AS LIMIT TABLE ( ) , ; =")
 _TABLE = r"""[\w.\\"`\[\]]+"""
 _STATEMENT_START = (
     rf"\b(?:SELECT |INSERT (?:OR \w+ |IGNORE )?INTO |(?:REPLACE|MERGE|UPSERT) INTO |DELETE FROM |UPDATE {_TABLE} SET\b"
     rf"|WHERE {_TABLE} ?(?:=|LIKE|IN )|VALUES ?\(|CALL \w+\("
     rf"|(?i:insert into {_TABLE} ?(?:\(|values)|update {_TABLE} set {_TABLE} ?=|select \* from "
+    rf"|where {_TABLE} ?(?:=|like) ?\\*'"
     rf"|from {_TABLE}(?: \w+)? where |(?:create|alter) (?:user|role|login) \S+ (?:with|identified|password)))"
     r"|\bLINE \d+: "
 )
@@ -171,6 +179,8 @@ _BEFORE_QUOTED_VALUE = (
 DETECTORS = (
     Detector(_STATEMENT_START, _quoted_statement, strict_only=True),
     Detector(_BEFORE_QUOTED_VALUE, _quoted_value, strict_only=True),
+    Detector(r"""Unknown column \\*'|no such column: \\*"?|\bcolumn \\*\"""", _unknown_column, strict_only=True),
+    following(_RULE, r"(?m:^)params: ", r"""[^\r\n"]*+""", strict_only=True),
     # These servers do not escape what they quote, so only their next words show where it ends.
     following(_RULE, r"""Duplicate entry \\*'""", r"(?s).*?(?=\\?' for key|\Z)", strict_only=True),
     following(_RULE, r"""to use near \\*'""", r"(?s).*?(?=\\?' at line \d|\Z)", strict_only=True),

@@ -3,6 +3,7 @@
 import binascii
 import re
 from base64 import b64decode
+from string import ascii_letters, digits
 
 from sealspan_processors.redact.scan import Detector, Scan, following, whole
 from sealspan_processors.redact.shapes import is_id, is_unlike_a_word
@@ -25,6 +26,7 @@ _DISTINCT = (
     r"\$(?:2[abxy]|argon2(?:id|i|d)|scrypt|pbkdf2[\w-]*|apr1|[56y])\$[\w./+=,$]{20,}",  # Password hashes
     r"\b(?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}\b|\bIQoJb3JpZ2lu[\w+/=]{20,}",  # AWS
     r"\bSG\.[\w-]{16,}\.[\w-]{16,}|\b1//0[\w-]{30,}",  # SendGrid, Google refresh tokens
+    r"\b[\w.~-]{3}\dQ~[\w.~-]{31,}",  # Microsoft Entra
     r"\b\w+\.atlasv1\.[\w=-]{20,}",  # Terraform Cloud
     r"LS0tLS1CRUdJTi[\w+/]{0,16}(?:QUklWQVRF|UFJJVkFUR|BSSVZBVE)[\w+/=]*",  # A private key in base64
 )
@@ -51,6 +53,17 @@ _END_OF_KEY = re.compile(r"-{4,5} ?END [A-Z0-9 ]{0,40}-{4,5}")
 def _private_key(scan: Scan, start: int, end: int) -> int:
     closing = _END_OF_KEY.search(scan.text, end)
     return scan.cut(start, closing.end() if closing else len(scan.text), "private-key")
+
+
+def _end_of_private_key(scan: Scan, start: int, end: int) -> int:
+    """Output that was cut to its last lines has lost the BEGIN line."""
+    return scan.cut(scan.run_start(start, ascii_letters + digits + "+/=\r\n", limit=8192), end, "private-key")
+
+
+def _web_key_member(scan: Scan, start: int, end: int) -> int:
+    if "kty" in scan.text[max(0, start - 4096) : end + 4096]:
+        scan.cut(scan.text.rindex('"', start, end) + 1, end, "private-key")
+    return end
 
 
 _CREDENTIAL = re.compile(r"[\w~+/|:%-]++(?:\.[\w~+/|:%-]++)*+=*+")
@@ -85,7 +98,11 @@ DETECTORS = (
     Detector(rf"\b(?:{_PREFIXES})[\w-]{{16,}}", _prefixed),
     whole("jwt", r"eyJ[\w-]{8,}=*(?:\.\.?[\w-]+=*)+"),
     Detector(r"-{4,5} ?BEGIN [A-Z0-9 ]*(?:PRIVATE|SECRET|STATIC) KEY[A-Z ]*", _private_key),
+    Detector(r"-----END [A-Z0-9 ]*PRIVATE KEY-----", _end_of_private_key),
+    Detector(r'''"(?:[dkpq]|dp|dq|qi)\\*": ?\\*"[\w-]{20,}''', _web_key_member),
     following("private-key", r"Private-Lines: \d+", r"[\sA-Za-z0-9+/=]*+"),
+    # HTTP clients quote a header that they refuse, which is most often a key with a stray line break.
+    following("header", r"""(?:Illegal|Invalid) header value:? b?\\*["']""", r"""[^"'\\\r\n]*+"""),
     Detector(r"\b(?i:bearer)[ +]+", _bearer),
     Detector(r"\b(?:Basic|basic|BASIC|NTLM|Negotiate) +", _basic),
 )

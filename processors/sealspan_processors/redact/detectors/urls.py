@@ -11,13 +11,15 @@ from sealspan_processors.redact.shapes import is_generated, is_id, is_opaque, is
 
 # A quote, a comma or a bracket belongs to a URL only if more of the URL plainly follows.
 _URL_TEXT = re.compile(
-    r"""(?:[^\s"'`<>\\,)]++|'(?=\w)|,(?!\w{1,16}://)(?=[\w@])|\)(?=[\w/&@?'])|\\(?=[^"'\\/\s])(?!u00[0-7]))*+"""
+    r"""(?:[^\s"'`<>\\,)]++|'(?=\w)|(?<==\{)"\S{0,512}\}"""
+    r"""|,(?!\w{1,16}://)(?=[\w@])|\)(?=[\w/&@?'])|\\(?=[^"'\\/\s])(?!u00[0-7]))*+"""
 )
 _AUTHORITY = re.compile(r"[^/?#;]*+")
 _HOST_AND_PORT = re.compile(r"(?:\[[^\]]*+\]|[^:@]*+)(?::(?:\d{1,5}|\$?\{\w++\}))?(?:,[^@]*+)?")
 _AT_HOST = re.compile(
     r"@(?=(?:[\w-]++(?:\.[\w-]++)++(?::\d++)?|[\w-]++:\d++|localhost|\[[\da-f:]++\](?::\d++)?)(?:[/?,;]|$))"
 )
+_SPACED_PASSWORD = re.compile(r"""[\w.-]{1,64}+:(?!\d{1,5}\b|[{$])[^\s@/]{1,64}+(?: [^\s@/"']{1,32}+){1,4}@""")
 _QUERY_START = re.compile(r"\?[\w.-]{1,64}=")
 _PATH = re.compile(r"[^?#]*+")
 _PARAMETER = re.compile(r"(?:amp;)?([^&#=]*+)(?:=((?:[^&#]++|#(?![\w/-]{1,64}=))*+))?")
@@ -44,6 +46,8 @@ def _url(scan: Scan, start: int, after_scheme: int) -> int:
     end = _url_end(text, after_scheme)
     scheme = scan.before(start, 5).lower()
     position = after_scheme
+    if text.startswith(" ", end) and (spaced := _SPACED_PASSWORD.match(text, position)):
+        end = max(end, _url_end(text, spaced.end()))
     while True:  # A redirect or a proxy may carry further URLs inside this one.
         nested = text.find("://", position, end)
         host = position + _userinfo_length(text[position : end if nested < 0 else nested])
