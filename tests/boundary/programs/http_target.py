@@ -24,7 +24,12 @@ class Handler(BaseHTTPRequestHandler):
         with LOCK:
             SEEN[self.path] += 1
             first = SEEN[self.path] == 1
-            entry = {"method": self.command, "path": self.path, "headers": headers, "body": body.decode("latin-1")}
+            entry = {
+                "method": self.command,
+                "path": self.path,
+                "headers": headers,
+                "body": body[:4096].decode("latin-1"),
+            }
             print(json.dumps(entry), file=LOG)
         behaviour, query = url.path.rpartition("/")[2], dict(parse_qsl(url.query))
         if behaviour == "hang" or (behaviour == "hang-once" and first):

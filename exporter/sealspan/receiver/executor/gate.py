@@ -69,7 +69,7 @@ class Gate:
                 return self._begin_with_approval(case)
             return self._refuse(case, call.refusal) if call.refusal else self._send(case)
 
-    def finish(self, call: pb.FinishRequest, _: Caller) -> pb.FinishReply:
+    def finish(self, call: pb.FinishRequest, caller: Caller) -> pb.FinishReply:
         check_finish(call)
         action_id = ActionKey(call.action_key).action_id
         with self._books.holding(action_id) as ledger:
@@ -79,7 +79,7 @@ class Gate:
             else:
                 sent = self._older_sent(call, action_id)
             if sent:
-                self._books.commit(ledger, [self._bodies.outcome(sent, call)])
+                self._books.commit(ledger, [self._bodies.outcome(sent | {"reporter": caller.name}, call)])
         return pb.FinishReply()
 
     def _begin_with_approval(self, case: _Case) -> pb.BeginReply:

@@ -1,0 +1,122 @@
+"""Real processes for the executor to talk to, and ways to read what they saw."""
+
+import json
+import secrets
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+from sealspan.boundary import Credential, Executor
+from sealspan.boundary.approver import Approvals
+from sealspan.journal.note import Signer
+from sealspan.journal.reader import JournalReader
+from tests.support.receiver import Receiver, eventually
+
+PROGRAMS = Path(__file__).parent / "programs"
+APPROVER = Signer.generate("release-approver")
+# No rule of the redactor knows this shape, so only the executor's own care keeps it out of the store.
+SECRET = "plain words " + "that open doors"
+
+
+def policy(settings="", approver=APPROVER):
+    """Credentials named `guarded...` need approval."""
+    rule = '[[approvals.rules]]\ncredentials = ["guarded*"]\n'
+    return f'[approvals]\napprovers = ["{approver.verifier}"]\n{settings}\n{rule}'
+
+
+class Audit(Receiver):
+    def executor(self, **options):
+        return Executor(self.grpc, **{"spool": self.data.parent / "spool", **options})
+
+    def approvals(self, **options):
+        return Approvals(self.grpc, **options)
+
+    def variables(self):
+        return {
+            "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://{self.http}",
+            "SEALSPAN_ENDPOINT": self.grpc,
+            "SEALSPAN_SPOOL": str(self.data.parent / "spool"),
+            "FASTMCP_CHECK_FOR_UPDATES": "off",
+        }
+
+    def journal(self):
+        return list(JournalReader(self.data / "journal").records())
+
+    def bodies(self, action_id, kind="action"):
+        wanted = f'"action_id":"{action_id}"'.encode()
+        return [record.body for record in self.journal() if record.kind == kind and wanted in (record.body_json or b"")]
+
+    def evidence(self, action_id):
+        self.verify()
+        return self.bodies(action_id)
+
+    def states(self, action_id):
+        return states(self.bodies(action_id))
+
+    def spans(self, where, count=1):
+        """Wait for at least `count` spans, which reach the lake a moment after they are acknowledged."""
+
+        def arrived():
+            self.settle()
+            return len(rows := self.sql(f"select * from spans where {where} order by all")) >= count and rows
+
+        return eventually(arrived)
+
+    def decide(self, verb, action_id, **options):
+        with self.approvals() as approvals:
+            eventually(lambda: any(request.shown.action_id == action_id for request in approvals.requests()))
+            return getattr(approvals, verb)(approvals.find(action_id), APPROVER, **options)
+
+    def status(self, action_id):
+        with self.approvals() as approvals:
+            return approvals.find(action_id).status
+
+    def verify(self):
+        result = self.run("verify")
+        assert result.exit_code == 0, result.output
+        return result.stdout
+
+
+def states(bodies):
+    return [body["outcome"]["state"] for body in bodies]
+
+
+@contextmanager
+def program(name, *arguments, env=None):
+    """Run a program that prints its port."""
+    command = [sys.executable, PROGRAMS / name, *arguments]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=env) as process:
+        try:
+            yield int(process.stdout.readline())
+        finally:
+            process.kill()
+
+
+def logged(path):
+    return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
+
+
+class Site:
+    """One test's own corner of a running HTTP target."""
+
+    def __init__(self, origin, log):
+        self.origin, self._log = origin, log
+        self.port = int(origin.rpartition(":")[2])
+        self._prefix = f"/t{secrets.token_hex(6)}"
+
+    def url(self, path="ok"):
+        return f"{self.origin}{self._prefix}/{path}"
+
+    def received(self):
+        return [request for request in logged(self._log) if request["path"].startswith(self._prefix)]
+
+    def credential(self, ref="deploy-token", *others, **options):
+        return Credential(ref, read=lambda: SECRET, hosts=[site.origin for site in (self, *others)], **options)
+
+
+@contextmanager
+def http_target(folder, *certificate):
+    """Yields a maker of sites."""
+    with program("http_target.py", folder / "requests.jsonl", *certificate) as port:
+        yield lambda: Site(f"{'https' if certificate else 'http'}://127.0.0.1:{port}", folder / "requests.jsonl")

@@ -1,0 +1,156 @@
+"""The approver's commands, and an executor that waits for them."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx2
+import pytest
+import trustme
+
+from sealspan.boundary import (
+    ActionRefusedError,
+    ApprovalPendingError,
+    Executor,
+    ReceiverRejectedError,
+    action,
+    action_id_of,
+)
+from sealspan.boundary.httpx2 import AsyncTransport
+from sealspan.boundary.requests import recorded_session
+from sealspan.journal.keys import load_signer, save_signer
+from tests.boundary.support import APPROVER, Audit
+from tests.support.receiver import cli, eventually
+from tests.support.tools import ROOT
+
+
+@pytest.fixture
+def approvals(audit, tmp_path, monkeypatch):
+    save_signer(tmp_path / "approver.key", APPROVER)
+    monkeypatch.setenv("SEALSPAN_APPROVER_KEY", str(tmp_path / "approver.key"))
+    return lambda *arguments, **options: cli("approvals", *arguments, "--endpoint", audit.grpc, **options)
+
+
+@pytest.fixture
+def pending(executor, site):
+    """A request that waits, and a way to try its action again."""
+
+    def send():
+        return recorded_session(executor, credential=site.credential("guarded")).delete(site.url("users/81726354"))
+
+    with action("Deletes a user\nstatus: approved\x1b[2J", wait=0):
+        with pytest.raises(ApprovalPendingError) as caught:
+            send()
+        yield caught.value, send
+
+
+def test_list_show_approve(approvals, pending, site):
+    request, send = pending
+    listed = {row["id"]: row for row in json.loads(approvals("list", "--format", "json").stdout)}
+    assert listed[request.request_id]["operation"] == f"DELETE {site.url('users/81726354')}"
+    shown = approvals("show", request.action_id).stdout
+    fields = dict(line.split(None, 1) for line in shown.splitlines() if not line.startswith(" "))
+    assert fields.items() >= {"status:": "pending", "channel:": "http", "credential_ref:": "guarded"}.items()
+    assert fields["process:"].endswith(f"pid {os.getpid()}")
+    assert "\x1b" not in shown + approvals("list").stdout
+
+    assert approvals("approve", request.action_id, input="n\n").exit_code != 0
+    assert "at most 1:00:00" in approvals("approve", request.request_id, "--valid-for", "2h").stderr
+    assert approvals("approve", request.request_id, "--attempts", "2", "--valid-for", "90s").exit_code == 0
+    assert request.request_id not in approvals("list").stdout
+    assert "revoke it instead" in approvals("deny", request.request_id).stderr
+    assert send().ok
+    assert "already used: 1 sent" in approvals("revoke", request.request_id).stderr
+    with pytest.raises(ActionRefusedError, match="revoked"):
+        send()
+
+
+def test_deny(approvals, pending):
+    request, send = pending
+    assert approvals("deny", request.request_id).exit_code == 0
+    assert "already denied" in approvals("approve", request.request_id).stderr
+    assert approvals("show", "req_unknown").exit_code == 2
+    with pytest.raises(ActionRefusedError, match="denied"):
+        send()
+
+
+def test_keygen(tmp_path):
+    made = cli("approvals", "keygen", "release-approver", "-o", tmp_path / "key")
+    assert made.stdout.strip() == str(load_signer(tmp_path / "key").verifier)
+    assert "never overwritten" in cli("approvals", "keygen", "other", "-o", tmp_path / "key").stderr
+
+
+def test_giving_up_or_being_cancelled_withdraws_the_request(audit, approvals, executor, site):
+    credential = site.credential("guarded")
+    with action(wait=0.05) as impatient, pytest.raises(ActionRefusedError, match="in time"):
+        recorded_session(executor, credential=credential).post(site.url())
+
+    async def cancel_while_waiting():
+        async with httpx2.AsyncClient(transport=AsyncTransport(executor, credential=credential)) as client:
+            task = asyncio.create_task(client.post(site.url()))
+            await asyncio.to_thread(eventually, lambda: audit.bodies(cancelled.action_id))
+            task.cancel()
+
+    with action() as cancelled:
+        asyncio.run(cancel_while_waiting())
+    for plan in impatient, cancelled:
+        assert audit.states(plan.action_id) == ["planned", "refused"]
+        assert approvals("show", plan.action_id).exit_code == 2
+
+
+def test_a_wait_outlives_a_crash_of_the_receiver(own_audit, site):
+    with own_audit.executor(timeout=0.3) as executor, ThreadPoolExecutor(1) as pool, own_audit.approvals() as approvals:
+        waiting = pool.submit(recorded_session(executor, credential=site.credential("guarded")).post, site.url())
+        [request] = eventually(approvals.requests)
+        own_audit.kill()
+        own_audit.start()
+        approvals.approve(request, APPROVER)
+        assert own_audit.states(action_id_of(waiting.result(30))) == ["planned", "sent", "completed"]
+
+
+def test_mutual_tls_and_a_token_come_from_the_standard_variables(tmp_path, site, monkeypatch):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    for name, identity in ("server", "127.0.0.1"), ("client", "agent.example.com"):
+        issued = authority.issue_cert(identity)
+        issued.cert_chain_pems[0].write_to_path(tmp_path / f"{name}.pem")
+        issued.private_key_pem.write_to_path(tmp_path / f"{name}.key")
+    audit = Audit(tmp_path, '[tls]\ncert_file = "server.pem"\nkey_file = "server.key"\nclient_ca_file = "ca.pem"\n')
+    token = cli("token", "release-agent", "--right", "execute", "--config", audit.config_file).stdout.strip()
+
+    def send(**variables):
+        for name, value in variables.items():
+            monkeypatch.setenv(f"OTEL_EXPORTER_OTLP_{name}", str(value))
+        with Executor(spool=tmp_path) as executor:
+            return recorded_session(executor).post(site.url())
+
+    with audit:
+        with pytest.raises(ReceiverRejectedError, match="not trusted"):
+            send(
+                ENDPOINT=f"https://{audit.grpc}",
+                CLIENT_CERTIFICATE=tmp_path / "client.pem",
+                CLIENT_KEY=tmp_path / "client.key",
+            )
+        with pytest.raises(ReceiverRejectedError, match="Bearer"):
+            send(CERTIFICATE=tmp_path / "ca.pem")
+        response = send(HEADERS=f"authorization=Bearer%20{token}")
+    assert audit.bodies(action_id_of(response))[-1]["reporter"] == "release-agent"
+    assert len(site.received()) == 1
+
+
+def test_the_example_runs(audit, site):
+    variables = {
+        "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://{audit.grpc}",
+        "DEPLOY_URL": site.origin,
+        "DEPLOY_TOKEN": "value",
+    }
+    command = [sys.executable, ROOT / "examples" / "mcp_agent.py"]
+    printed = subprocess.run(
+        command, env=os.environ | audit.variables() | variables, capture_output=True, text=True, timeout=120
+    )
+    action_id, _, status, *_, run_id = printed.stdout.replace(":", "").split()
+    record = audit.bodies(action_id)[-1]
+    assert (status, record["root_run_id"], record["tool_chain"]) == ("200", run_id, ["deploy"])

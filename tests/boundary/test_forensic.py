@@ -1,0 +1,82 @@
+import hashlib
+import json
+from datetime import timedelta
+
+import pytest
+
+from sealspan import times
+from sealspan.boundary import BoundaryError, Forensic, action
+from sealspan.boundary.requests import recorded_session
+from sealspan.journal import forensic
+from tests.boundary.support import SECRET
+from tests.support.receiver import cli
+
+BODY = b"raw words \xff\x1b[2J" + bytes(5 << 20)
+
+
+@pytest.fixture
+def key(tmp_path):
+    assert cli("forensic", "keygen", "-o", tmp_path / "incident.key").exit_code == 0
+    return tmp_path / "incident.key"
+
+
+def test_a_copy_opens_only_with_its_key(audit, executor, site, key, tmp_path):
+    wanted = Forensic(f"{key}.pub", reason="incident 42, asked by oncall@example.com", retention=timedelta(days=7))
+    with action(forensic=wanted) as plan:
+        for _ in range(2):
+            recorded_session(executor, credential=site.credential()).post(site.url("ok?card=raw-query"), data=BODY[:12])
+    [file] = [file for file in forensic.list_files(audit.data / "forensic") if file.action_id == plan.action_id]
+
+    note = audit.bodies(plan.action_id)[0]["forensic"]
+    assert note["reason"] == "incident 42, asked by [REDACTED:email]"
+    assert note["sha256"] == hashlib.sha256(file.read().ciphertext).hexdigest()
+    assert b"raw" not in file.read().ciphertext
+    assert plan.action_id in [
+        row["action_id"] for row in json.loads(audit.run("forensic", "list", "--format", "json").stdout)
+    ]
+    opened = audit.run("forensic", "open", plan.action_id, "--key", key).stdout
+    assert opened.startswith(f"POST {site.url('ok?card=raw-query')}\n")
+    assert "raw words" in opened
+    assert "\x1b" not in opened
+    assert SECRET not in opened
+
+    cli("forensic", "keygen", "-o", tmp_path / "other.key")
+    assert "another key" in audit.run("forensic", "open", plan.action_id, "--key", tmp_path / "other.key").stderr
+    other_action = "act_" + "0" * 32
+    file.path.rename(file.path.with_name(file.path.name.replace(plan.action_id, other_action)))
+    assert audit.run("forensic", "open", other_action, "--key", key).exit_code == 1
+
+
+def test_a_large_body_comes_back_byte_for_byte(audit, executor, site, key):
+    wanted = Forensic(f"{key}.pub", reason="incident", retention=timedelta(hours=1))
+    with action(forensic=wanted) as plan:
+        recorded_session(executor).post(site.url(), data=BODY)
+    assert audit.run("forensic", "open", plan.action_id, "--key", key, "--body").stdout_bytes == BODY
+    with action(forensic=wanted), pytest.raises(BoundaryError, match="16 MiB"):
+        recorded_session(executor).post(site.url(), data=bytes(17 << 20))
+
+
+def test_copies_are_deleted_without_a_key(tmp_path):
+    now, contents = times.now() // 10**9, forensic.Contents("reason", "recipient", b"")
+    old, erased, kept = (f"act_{digit * 32}" for digit in "123")
+    for action_id, expires_at in (old, now - 1), (erased, now + 600), (kept, now + 600):
+        forensic.save(tmp_path, action_id, expires_at, contents)
+    (tmp_path / f"{erased}.until-{now + 9}.json.tmp").touch()
+
+    assert {file.action_id for file in forensic.list_files(tmp_path)} == {erased, kept}
+    assert (forensic.delete_expired(tmp_path), forensic.delete_for_actions(tmp_path, {erased})) == (1, 2)
+    assert [path.name.partition(".")[0] for path in tmp_path.iterdir()] == [kept]
+
+
+def test_a_copy_needs_a_reason_a_retention_and_a_public_key(key):
+    good = {"public_key": f"{key}.pub", "reason": "incident", "retention": timedelta(days=1)}
+    for change, cause in [
+        ({"reason": " "}, "reason"),
+        ({"retention": timedelta()}, "retention"),
+        ({"retention": timedelta(days=400)}, "retention"),
+        ({"public_key": key}, "not an X25519 public key"),
+        ({"public_key": f"{key}.absent"}, "cannot read"),
+    ]:
+        with pytest.raises(BoundaryError, match=cause):
+            Forensic(**good | change)
+    assert "never overwritten" in cli("forensic", "keygen", "-o", key).stderr

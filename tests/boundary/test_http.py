@@ -1,0 +1,244 @@
+"""Every HTTP client, sync and async, must behave the same."""
+
+import asyncio
+import hashlib
+import importlib
+import io
+import socket
+import ssl
+import traceback
+
+import httpx
+import pytest
+import requests
+import trustme
+
+from sealspan.boundary import (
+    ActionRefusedError,
+    BoundaryError,
+    Credential,
+    CredentialError,
+    Retry,
+    action,
+    action_id_of,
+)
+from sealspan.boundary import http as http_core
+from sealspan.boundary.httpx import AsyncTransport, Transport
+from sealspan.boundary.requests import Adapter, recorded_session
+from tests.boundary.support import SECRET, http_target, states
+from tests.support.receiver import eventually
+
+TRUSTS_NOBODY = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # And is quick to load.
+
+
+@pytest.fixture(params=["requests", "httpx", "httpx async", "httpx2", "httpx2 async"])
+def post(request, executor):
+    name, _, is_async = request.param.partition(" ")
+    library, ours = importlib.import_module(name), importlib.import_module(f"sealspan.boundary.{name}")
+
+    def send(url, *, credential=None, retry=None, timeout=20, **options):
+        settings = {"credential": credential, "retry": retry}
+        if name == "requests":
+            with recorded_session(executor, **settings) as session:
+                return session.post(url, timeout=timeout, **options)
+        client = {"timeout": timeout, "follow_redirects": True}
+        settings["verify"] = TRUSTS_NOBODY
+        if not is_async:
+            with library.Client(transport=ours.Transport(executor, **settings), **client) as session:
+                return session.post(url, **options)
+
+        async def send_async():
+            async with library.AsyncClient(transport=ours.AsyncTransport(executor, **settings), **client) as session:
+                return await session.post(url, **options)
+
+        return asyncio.run(send_async())
+
+    return send
+
+
+def failure_of(call):
+    with pytest.raises(Exception) as caught:
+        call()
+    return caught.value
+
+
+def test_a_request_is_recorded_as_resolved(audit, post, site):
+    url = site.url("orders/81726354/cancel?status=201&note=private-words")
+    response = post(url, credential=site.credential(), json={"why": "duplicate"}, headers={"X-Team": "web"})
+
+    [seen] = site.received()
+    records = audit.bodies(action_id_of(response))
+    assert states(records) == ["planned", "sent", "completed"]
+    assert records[-1]["outcome"] == {"state": "completed", "http_status": 201, "bytes_sent": len(seen["body"])}
+    recorded = records[-1]["action"]
+    expected = {"host": "127.0.0.1", "port": site.port, "protocol": "http", "method": "POST", "attempt": 1}
+    assert recorded.items() >= {**expected, "credential_ref": "deploy-token"}.items()
+    assert recorded["path_template"].endswith("/orders/{id}/cancel")
+    assert set(recorded["header_names"]) | {"host"} == set(seen["headers"])
+    assert recorded["idempotency_key"] == seen["headers"]["idempotency-key"]
+    assert recorded["body_digest"] != hashlib.sha256(seen["body"].encode()).hexdigest()
+    assert seen["headers"]["authorization"] == f"Bearer {SECRET}"
+    assert records[-1]["span_id"] in seen["headers"]["traceparent"]
+    assert "authorization" not in response.request.headers
+    for private in (SECRET, "private-words", "duplicate", "81726354"):
+        assert private not in str(records)
+
+
+def test_a_busy_answer_is_retried_as_a_second_attempt(audit, post, site):
+    response = post(site.url("busy-once"), retry=Retry(attempts=3, backoff=0), json=[1])
+
+    outcomes = [
+        (body["action"].get("attempt"), body["outcome"].get("http_status"))
+        for body in audit.bodies(action_id_of(response))
+    ]
+    assert outcomes == [(None, None), (1, None), (1, 503), (2, None), (2, 200)]
+    first, second = site.received()
+    assert (first["body"], first["headers"]["idempotency-key"]) == (
+        second["body"],
+        second["headers"]["idempotency-key"],
+    )
+
+
+@pytest.mark.parametrize(("path", "state"), [("hang", "timeout"), ("drop", "interrupted"), ("garble", "interrupted")])
+def test_an_unanswered_request_may_have_happened_and_is_not_repeated(audit, post, site, path, state):
+    error = failure_of(
+        lambda: post(site.url(path), credential=site.credential(), timeout=0.1 if path == "hang" else 20)
+    )
+
+    assert audit.states(action_id_of(error)) == ["planned", "sent", state]
+    assert len(eventually(site.received)) == 1
+    printed = "".join(traceback.format_exception(error))
+    assert "may have been carried out" in printed
+    assert SECRET.partition(" ")[2] not in printed + repr(error)
+    assert "authorization" not in error.request.headers
+
+
+def test_a_refused_connection_is_not_sent(audit, post):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        error = failure_of(lambda: post(f"http://127.0.0.1:{unheard.getsockname()[1]}/", retry=Retry(2, backoff=0)))
+    assert audit.states(action_id_of(error)) == ["planned", "sent", "not_sent", "sent", "not_sent"]
+
+
+@pytest.fixture(scope="module")
+def tls_site(tmp_path_factory):
+    folder, authority = tmp_path_factory.mktemp("tls"), trustme.CA()
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(folder / "server.pem")
+    authority.cert_pem.write_to_path(folder / "ca.pem")
+    with http_target(folder, folder / "server.pem") as new_site:
+        yield new_site, folder / "ca.pem"
+
+
+def test_an_untrusted_certificate_is_not_sent(audit, post, tls_site):
+    error = failure_of(lambda: post(tls_site[0]().url()))
+    assert audit.states(action_id_of(error)) == ["planned", "sent", "not_sent"]
+
+
+def test_https(audit, executor, tls_site):
+    site = tls_site[0]()
+    response = recorded_session(executor, credential=site.credential()).get(site.url(), verify=tls_site[1])
+    assert audit.bodies(action_id_of(response))[-1]["action"]["protocol"] == "https"
+    assert "idempotency-key" not in site.received()[0]["headers"]
+
+
+def test_each_redirect_is_a_new_action_and_the_credential_stops_at_its_origin(audit, post, site, other_site):
+    back = other_site.url(f"redirect?to={site.url('back')}")
+    credential = site.credential("deploy-token", other_site, header="X-Api-Key")
+    with action() as first:
+        response = post(site.url(f"redirect?to={site.url(f'away/redirect?to={back}')}"), credential=credential, json=1)
+
+    hops = [audit.bodies(action_id_of(hop))[-1]["action"] for hop in (*response.history, response)]
+    assert [hop["port"] for hop in hops] == [site.port, site.port, other_site.port, site.port]
+    assert [hop.get("credential_ref") for hop in hops] == ["deploy-token", "deploy-token", None, None]
+    assert [hop.get("redirected_from") for hop in hops] == [None, first.action_id, *(h["action_id"] for h in hops[1:3])]
+    seen = site.received() + other_site.received()
+    assert [request["headers"].get("x-api-key") for request in seen] == [SECRET, SECRET, None, None]
+    assert [request["body"] for request in seen] == ["1"] * 4
+    assert len({request["headers"]["idempotency-key"] for request in seen}) == 4
+
+
+def test_a_credential_is_refused_for_another_host(audit, post, site, other_site):
+    for url, headers in (other_site.url(), {}), (site.url(), {"Host": "other.example.com"}):
+        with pytest.raises(ActionRefusedError, match="not tied to this host") as caught:
+            post(url, credential=site.credential(), headers=headers)
+        assert audit.states(caught.value.action_id) == ["planned", "refused"]
+    assert site.received() == other_site.received() == []
+
+
+def test_an_unusable_credential_is_not_sent_or_quoted(audit, post, site):
+    credential = Credential("deploy-token", read=lambda: f"{SECRET}\nsecond line", hosts=[site.origin])
+    with pytest.raises(CredentialError) as caught:
+        post(site.url(), credential=credential)
+    assert SECRET not in "".join(traceback.format_exception(caught.value))
+    assert (audit.states(action_id_of(caught.value)), site.received()) == (["planned", "sent", "not_sent"], [])
+
+
+def test_a_loop_of_ones_own_is_one_action_even_for_an_upload(audit, post, site):
+    with action() as upload:
+        for _ in range(2):
+            post(site.url(), files={"notes": io.BytesIO(b"first")})
+        with pytest.raises(ActionRefusedError, match="another target, credential or arguments"):
+            post(site.url(), files={"notes": io.BytesIO(b"other")})
+    assert audit.states(upload.action_id) == ["planned", "sent", "completed", "sent", "completed", "refused"]
+
+
+def test_the_callers_own_idempotency_key_is_kept(audit, post, site):
+    response = post(site.url(), headers={"Idempotency-Key": "order-7"})
+    assert audit.bodies(action_id_of(response))[0]["action"]["idempotency_key"] == "order-7"
+    assert site.received()[0]["headers"]["idempotency-key"] == "order-7"
+
+
+def test_a_streamed_body_is_sent_whole_on_each_attempt(executor, site):
+    retry = Retry(2, backoff=0)
+    recorded_session(executor, retry=retry).post(site.url("a/busy-once"), data=iter([b"one", b"two"]))
+    recorded_session(executor, retry=retry).post(site.url("b/busy-once"), data=io.BytesIO(b"onetwo"))
+    client = httpx.Client(transport=Transport(executor, retry=retry, verify=TRUSTS_NOBODY))
+    client.post(site.url("c/busy-once"), content=iter([b"one", b"two"]))
+    assert [request["body"] for request in site.received()] == ["onetwo"] * 6
+
+
+def test_an_endless_body_is_refused(executor, site, monkeypatch):
+    monkeypatch.setattr(http_core, "MAX_STREAMED_BODY_BYTES", 1 << 20)
+    with pytest.raises(BoundaryError, match="1 MiB limit"):
+        recorded_session(executor).post(site.url(), data=iter(lambda: b"x" * 4096, None))
+
+
+def test_a_long_retry_after_ends_the_retries(executor, site):
+    response = recorded_session(executor, retry=Retry(3)).post(site.url("busy-once?after=3600"))
+    assert (response.status_code, len(site.received())) == (503, 1)
+
+
+def test_the_libraries_own_retries_are_refused(executor, site):
+    with pytest.raises(BoundaryError, match="hide attempts"):
+        Transport(executor, retries=2)
+    session = requests.Session()
+    session.mount("http://", Adapter(executor, max_retries=2))
+    with pytest.raises(BoundaryError, match="hide attempts"):
+        session.post(site.url())
+
+
+def test_a_cancelled_task_is_recorded_as_interrupted(audit, executor, site):
+    async def cancel_in_flight():
+        async with httpx.AsyncClient(transport=AsyncTransport(executor, verify=TRUSTS_NOBODY)) as client:
+            task = asyncio.create_task(client.post(site.url("hang"), timeout=20))
+            await asyncio.to_thread(eventually, site.received)
+            for _ in range(3):  # As anyio does, at every await.
+                task.cancel()
+                await asyncio.sleep(0)
+
+    with action() as cancelled:
+        asyncio.run(cancel_in_flight())
+    assert audit.states(cancelled.action_id) == ["planned", "sent", "interrupted"]
+
+
+def test_a_task_cancelled_while_it_is_being_recorded_is_not_sent(audit, executor, site):
+    async def cancel_at_once():
+        async with httpx.AsyncClient(transport=AsyncTransport(executor, verify=TRUSTS_NOBODY)) as client:
+            task = asyncio.create_task(client.post(site.url()))
+            await asyncio.sleep(0)
+            eventually(lambda: audit.bodies(cancelled.action_id))  # Blocks the loop, so the task cannot go on.
+            task.cancel()
+
+    with action() as cancelled:
+        asyncio.run(cancel_at_once())
+    assert (audit.states(cancelled.action_id), site.received()) == (["planned", "sent", "not_sent"], [])
