@@ -27,86 +27,14 @@ WORDS = ["the", "release", "failed", "because", "token", "count", "grew", "and",
 GROWTH_LIMIT = 10
 # Each is repeated to fill a value: openings that never close, and matches that never stop.
 AWKWARD = (
-    *(
-        "a",
-        "1",
-        " ",
-        "'",
-        '"',
-        "\\",
-        "/",
-        "@",
-        "?",
-        "(",
-        "%25",
-        "\\n",
-        "\n",
-        "a@",
-        "a:b@c",
-        "a.",
-        "/a",
-        "?a=",
-        "://",
-        "a://b:",
-    ),
-    *(
-        "password",
-        "password=",
-        "password: ",
-        'password="',
-        "password={",
-        "password:\n ",
-        "key=a",
-        'key="',
-        "key=(",
-        "key=",
-    ),
-    *(
-        "--password ",
-        "-key ",
-        "<password>",
-        "<key ",
-        "password is ",
-        "password '",
-        "token a",
-        "token_",
-        "key ",
-        '"key",',
-    ),
-    *(
-        "Bearer ",
-        "Basic ",
-        "Basic a",
-        "eyJ",
-        "sk-",
-        "-----BEGIN PRIVATE KEY",
-        "4111 ",
-        "Cookie: a",
-        "Authorization: A ",
-    ),
-    *(
-        "curl ",
-        "curl -u ",
-        "sshpass -p ",
-        "htpasswd -b ",
-        "| a ",
-        "SELECT ",
-        "SELECT '",
-        "SELECT $a$",
-        "'SELECT ",
-        "/*",
-    ),
-    *(
-        "GET /",
-        " /aaaaaaaaaaaaaaaaaaaa",
-        "Key (",
-        "dup key: ",
-        "Duplicate entry '",
-        '"content":"',
-        "[REDACTED:",
-        "pin:1=",
-    ),
-)
+    "a", "1", " ", "'", '"', "\\", "/", "@", "?", "(", "%25", "\\n", "\n", "a@", "a:b@c", "a.", "/a", "?a=", "://",
+    "a://b:", "password", "password=", "password: ", 'password="', "password={", "password:\n ", "key=a", 'key="',
+    "key=(", "key=", "--password ", "-key ", "<password>", "<key ", "password is ", "password '", "token a", "token_",
+    "key ", '"key",', "Bearer ", "Basic ", "Basic a", "eyJ", "sk-", "-----BEGIN PRIVATE KEY", "4111 ", "Cookie: a",
+    "Authorization: A ", "curl ", "curl -u ", "sshpass -p ", "htpasswd -b ", "| a ", "SELECT ", "SELECT '",
+    "SELECT $a$", "'SELECT ", "/*", "GET /", " /aaaaaaaaaaaaaaaaaaaa", "Key (", "dup key: ", "Duplicate entry '",
+    '"content":"', "[REDACTED:", "pin:1=",
+)  # fmt: skip
 
 
 class NoRedaction(Redactor):
@@ -168,7 +96,7 @@ def costs() -> Iterator[tuple[str, float, float, float]]:
     traffic = {
         "reference": export_requests(30),
         "all actions": only_actions(export_requests(60)),
-        "captures": (path.read_bytes() for path in sorted(CAPTURES.glob("*/*.pb"))),
+        "captures, from cold": (path.read_bytes() for path in sorted(CAPTURES.glob("*/*.pb"))),
         "one span a request": requests_of(lambda: {"request.id": random.randbytes(8).hex(), "tool.name": "a"}, 3000),
         "50 KB model calls": requests_of(model_call, 100),
         "50 KB tool results": requests_of(tool_result, 100),
@@ -201,7 +129,9 @@ def main() -> int:
     slowest = sorted(measured, key=lambda row: row[2])[-5:]
     print(
         tabulate(
-            dict.fromkeys(steepest + slowest), ("key", "repeated", "ms for 64 KiB", "times 16 KiB"), floatfmt=".1f"
+            list(dict.fromkeys(steepest + slowest)),
+            ("key", "repeated", "ms for 64 KiB", "times 16 KiB"),
+            floatfmt=".1f",
         )
     )
     return int(steepest[-1][3] > GROWTH_LIMIT)

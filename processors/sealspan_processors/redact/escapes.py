@@ -20,6 +20,8 @@ TRIGGER = (
 )
 """An RE2 pattern for the texts that are worth decoding."""
 
+# The two ways in which a shell puts a quote inside quotes, which become one escaped quote.
+_SHELL_QUOTE = re.compile(r"""\\?'(?:\\{0,7}"\\?'\\{0,7}"\\?'|\\{1,8}'')""")
 _COLOUR = re.compile(r"(?:\x1b|\\u001b|\\x1b)\[[\d;]{0,16}m")
 _ENTITIES = {
     "amp": "&",
@@ -40,8 +42,8 @@ def flatten(text: str) -> str:
         text = MARKER.sub(lambda found: BLANK * len(found[0]), text)
     if "\x1b" in text or ("\\" in text and "1b[" in text):
         text = _COLOUR.sub(lambda found: " " * len(found[0]), text)
-    if "'" in text:  # The two ways in which a shell puts a quote inside quotes.
-        text = text.replace("'\"'\"'", "\\" * 4 + "'").replace("'\\''", "\\" * 3 + "'")
+    if "'" in text and ("\"'" in text or "\\''" in text or "\"\\'" in text):
+        text = _SHELL_QUOTE.sub(lambda found: "\\" * (len(found[0]) - 1) + "'", text)
     if "\\" in text:
         for depth in (4, 2, 1) if "\\\\" in text else (1,):
             escape = "\\" * depth

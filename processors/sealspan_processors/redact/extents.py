@@ -33,7 +33,7 @@ def quoted_end(text: str, start: int, quote: str, escapes: int = 0) -> int:
             return found - backslashes
         # Each level of quoting doubles the backslashes that belong to the content.
         # A repr doubles backslashes and leaves the other kind of quote alone, so after them a quote must look final.
-        is_final = backslashes == escapes or text[found + 1 : found + 2] in ",;)]} \\\r\n"
+        is_final = backslashes == escapes or text[found + 1 : found + 2] in ",;)]}\\\r\n"
         if backslashes % (2 * escapes + 2) == escapes and is_final:
             if not (quote == "'" == text[found + 1 : found + 2] and found > start):
                 return found - escapes

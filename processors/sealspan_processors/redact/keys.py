@@ -79,11 +79,11 @@ _MESSAGE_FIELDS = words("content message body text message.content event.body pa
 
 _PATTERNS = {
     Kind.TRACE_ID: r"(?:.*[._])?(?:span|trace|parent)[._]?id",
+    Kind.URL: r"url\.(?:full|path|original)|(?:.*[._])?ur[li]|(?:http|request|http\.request|action)\.(?:target|path)",
     Kind.IDENTITY: r"(?:actor|upstream)\..*|approval\.(?:approver|host)|action\.(?:account|host|idempotency_key)",
     Kind.REFERENCE: r"(?:.*[._])?credential_ref",
     Kind.NAMES: r".*[._](?:header_names|names|keys|fields|columns)",
     Kind.HEADERS: r".*(?:http|request|response|req|res|message|messaging)[._]headers|(?:rpc|grpc)\.(?:\w+\.)*metadata",
-    Kind.URL: r"url\.(?:full|path|original)|(?:.*[._])?ur[li]|(?:http|request|http\.request|action)\.(?:target|path)",
     Kind.QUERY: r"url\.(?:query|fragment)|http\.(?:request\.)?(?:query(?:[._]string)?|fragment)",
     Kind.QUERY_VALUE: r"(?:url|http|http\.request)\.query(?:_params)?\..+",
     Kind.STATEMENT: r"(?:db|sql|db\.sql)\.(?:statement|query(?:\.text)?)|(?:db\.)?sql|graphql\.(?:document|source)",

@@ -133,7 +133,11 @@ def _judge(segments: list[str], index: int) -> Sensitivity:
     word, previous, rest = segments[index], segments[index - 1] if index else "", segments[index + 1 :]
     word = next((word.removesuffix(ending) for ending in _JOINED_ENDINGS if word.endswith(ending)), word)
     is_compound = _is_compound(previous, word)
-    if word.endswith(_PASSWORD_ENDINGS) or word in _PASSWORDS or (is_compound and word.endswith(("pass", "phrase", "word", "wd"))):
+    if (
+        word.endswith(_PASSWORD_ENDINGS)
+        or word in _PASSWORDS
+        or (is_compound and word.endswith(("pass", "phrase", "word", "wd")))
+    ):
         level = Sensitivity.PASSWORD
     elif is_compound or word.endswith(_TOKEN_ENDINGS) or word in _TOKENS:
         level = Sensitivity.TOKEN

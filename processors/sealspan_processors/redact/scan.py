@@ -23,7 +23,7 @@ RULE_NAMES = BY_POSITION | words("""
 """)
 
 _PLACEHOLDER = re.compile(
-    r"[*•]++|\?|\.\.\.|…|\$\d{1,3}|%(?:\(\w++\))?[sdv]|\$[A-Z][A-Z_]*+"
+    r"[*•]++|[?-]|\.\.\.|…|\$\d{1,3}|%(?:\(\w++\))?[sdv]|\$[A-Z][A-Z_]*+"
     r"|\$?\{[A-Za-z_.]*+\}|\$?\{\{ ?[A-Za-z_.]++ ?\}\}|<[A-Za-z_ -]++>"
     r"|REDACTED(?::REDACTED)?|(?i:\[(?:redacted|filtered|masked|hidden)\])|__REDACTED__"
 )

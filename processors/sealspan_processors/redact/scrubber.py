@@ -25,7 +25,7 @@ Removed = list[tuple[str, str]]
 """Collects what was taken out, each with its rule, so that its echoes can be found."""
 
 _log = logging.getLogger(__name__)
-_JSON_KEY = re.compile(r'(\\*")\s?:\s?$')
+_JSON_KEY = re.compile(r'(\\*")\s?:\s?\Z')
 _JSON_VALUE_END = re.compile(r"\s*+(?:[,}\]]|\\+n|$)")
 
 

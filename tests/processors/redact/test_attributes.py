@@ -6,6 +6,7 @@ import re
 import pytest
 
 from sealspan_processors.redact import RedactionRules, Redactor
+from sealspan_processors.redact.detectors import personal
 from sealspan_processors.redact.scrubber import MAX_TEXT_LENGTH
 from tests.support.redaction import redactor, stored_attributes
 
@@ -114,6 +115,7 @@ def test_a_key_that_only_resembles_one_keeps_its_value(key):
         ("approval.approver", "token=abc123", f"token={SECRET}"),
         ("action.credential_ref", "secret:prod-db", "secret:prod-db"),
         ("action.credential_ref", "https://u:p@vault.example/48213", "https://[REDACTED:userinfo]@vault.example/48213"),
+        ("upstream.url", "https://a.example/?a=b", "https://a.example/?a=[REDACTED:query]"),
         ("enduser.id", "ana@corp.example", "[REDACTED:email]"),
         ("db.query.parameter.0", "ana", SQL),
         ("db.postgresql.values", ["ana", 7], [SQL, SQL]),
@@ -209,6 +211,14 @@ def test_a_value_past_the_limit_becomes_a_digest():
     assert kept["a"] == at_limit
     assert re.fullmatch(rf"\[REDACTED:too-long:\w{{16}}:{len(at_limit) + 8}\]", kept["b"])
     assert kept["c"] == "small"
+
+
+def test_a_fault_in_a_detector_costs_one_value_and_leaks_nothing(monkeypatch, caplog):
+    monkeypatch.setattr(personal, "is_card", lambda digits: {}[digits])
+    kept = stored_attributes({"a": "paid with 4111111111111111", "b": "small"})
+    assert kept == {"a": "[REDACTED:unreadable]", "b": "small"}
+    assert "KeyError" in caplog.text
+    assert "4111" not in caplog.text
 
 
 def test_text_encoded_too_many_times_is_masked():

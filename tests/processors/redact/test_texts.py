@@ -34,6 +34,7 @@ def test_only_the_secret_goes(row):
     redacted = REDACTOR.text(unmarked(row))
     assert words(re.sub(r"\[REDACTED:[\w:-]+\]", " ", redacted)) == words(SECRET.sub(" ", row)), redacted
     assert REDACTOR.text(redacted) == redacted
+    assert set(re.findall(r"\[REDACTED:([\w-]+)", redacted)) <= REDACTOR.rule_names - {"unreadable"}
 
 
 @pytest.mark.parametrize("text", HARMLESS_ROWS)

@@ -12,6 +12,7 @@ _SIGN = re.compile(r"""(?:\\*+["'`])?\]?\*{0,2}[ \t]*+(?P<sign>=>|:=|={1,3}|:(?:
 # A type in source code, or a tag or an anchor in YAML.
 _ANNOTATION = re.compile(r"(?:str|string|String|bytes|&str) ?= ?|(?<=: )(?:!!?|&)[a-z_-]{3,20} (?=\S)")
 _WRAPPER = re.compile(r"""[A-Za-z_.]{1,40}\((?=[bu]?\\*["'])""")
+_IN_ARN = re.compile(r"\barn:[\w:/-]*\Z")
 _SETTER = re.compile(r"(?i)(?:^|\.)(?:set|with)\w+$|\.password$")
 _NO_VALUE = re.compile(r"""\\*+["'](?:[,}\])]|$)""")
 _PORT_OR_LINE = re.compile(r"\d{1,5}(?![\w-])")
@@ -47,7 +48,7 @@ def _assignment(scan: Scan, hit: int, hit_end: int) -> int:
 
 def _is_address(scan: Scan, name: str, start: int, position: int) -> bool:
     """Whether a colon with no space after it is part of an ARN, a Rust path, or a host and port."""
-    if scan.text.startswith((":", "//"), position) or "arn:" in scan.before(start, 80).rpartition(" ")[2]:
+    if scan.text.startswith((":", "//"), position) or _IN_ARN.search(scan.before(start, 80)):
         return True
     return bool(_PORT_OR_LINE.match(scan.text, position)) and (name == "auth" or "." in name or "-" in name)
 
@@ -69,8 +70,8 @@ def _container(scan: Scan, start: int, sensitivity: Sensitivity) -> int:
 
 
 _BLOCK_START = re.compile(r"(?:[|>][+-]?)?\r*+\n")
-_LINE_START = re.compile(r"""(?:^|[\n"'])( *)(?:- |export )?$""")
-_NAMES_A_SECRET = re.compile(r"(?:- )?(?:name|secretName): ")
+_LINE_START = re.compile(r"""(?:^|[\n"'])( *)(?:- |export )?\Z""")
+_NAMES_A_SECRET = re.compile(r"(?:- )?(?:name|secretName): [\w.-]+")
 _LINE = re.compile(r"""( *+)((?:[^\r\n"\\]++|\\++"?|"(?![,}\]]|$))*+)(\r*+\n)?""")
 
 
@@ -80,7 +81,7 @@ def _indented_block(scan: Scan, name_start: int, position: int) -> int:
     indent = len(line_start[1]) if line_start else 0
     while (line := _LINE.match(scan.text, position)) and len(line[1]) > indent:
         position = line.end()
-        if not _NAMES_A_SECRET.match(line[2]):
+        if not _NAMES_A_SECRET.fullmatch(line[2]):
             scan.cut(*line.span(2), RULE)
         if not line[3]:
             break
@@ -129,7 +130,9 @@ def _unquoted(scan: Scan, name: str, name_start: int, sign: str, start: int, sen
             return end
         if sensitivity is Sensitivity.PASSWORD and text.startswith(" ", end):
             end = _end_with_spaces(scan, name_start, start, end, starts_line)
-    return mask_value(scan, start, end, sensitivity)
+    resume = mask_value(scan, start, end, sensitivity)
+    # What was taken for a value may be the next name, as after a prompt that nobody answered.
+    return start if text.startswith(":", end) and end - start < 64 else resume
 
 
 def _is_remark(text: str, value: str, end: int, is_setting: bool, sensitivity: Sensitivity) -> bool:

@@ -33,7 +33,7 @@ def _program(names: str, flags: str, *, attached_only: bool = False, after: str 
     return Detector(rf"\b(?:{names})(?:\.exe)?{GAP}", find)
 
 
-_PIPED = re.compile(r"""(?:echo|printf)(?: -n| ["']?%s["']?)? ([^|]{1,256}?) ?$""")
+_PIPED = re.compile(r"""(?:echo|printf)(?: -n| ["']?%s["']?)? ([^|]{1,256}?) ?\Z""")
 
 
 def _piped(scan: Scan, start: int, end: int) -> int:

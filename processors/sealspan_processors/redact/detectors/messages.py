@@ -7,7 +7,7 @@ from sealspan_processors.redact.scan import Detector, Scan
 
 _ROLE = rf"{QUOTE}role{QUOTE}: ?{QUOTE}(?:system|developer|user|assistant|model|human){QUOTE}"
 _CONTENT = rf"{QUOTE}(?:content|parts){QUOTE}: ?"
-_ROLE_BEFORE = re.compile(rf"{_ROLE}, ?$")
+_ROLE_BEFORE = re.compile(rf"{_ROLE}, ?\Z")
 _ROLE_AFTER = re.compile(rf"""(?:\\{{0,31}}["'])?, ?{_ROLE}""")
 
 

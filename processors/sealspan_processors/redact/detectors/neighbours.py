@@ -13,7 +13,7 @@ _SAID_OF_A_FLAG = words("flag option argument is or and to must requires PASSWOR
 _ANOTHER_NAME = re.compile(r"x-[a-z0-9-]+|content-md5|[a-z]++(?:_[a-z]++(?=_))*+_v?\d\d?")
 
 _FIELD_SIGN = r"""(?:\\{0,31}["'])?(?: ?[:=]>? ?|>)"""
-_NAME_FIELD = re.compile(rf"""(?i:name|key|header|field|type|id){_FIELD_SIGN}\\*["']?[\w/]*$""")
+_NAME_FIELD = re.compile(rf"""(?i:name|key|header|field|type|id){_FIELD_SIGN}\\*["']?[\w/]*\Z""")
 _VALUE_FIELD = rf"""(?<![\w/])(?i:(?:parameter|string)?value){_FIELD_SIGN}(?:\{{\\*+"stringValue\\*+": ?)?"""
 # The rest of the same object, element or YAML item, up to its value.
 _VALUE_AFTER = re.compile(rf"(?:(?!(?<!/)[Nn]ame\W|/>|\n *- )[^{{}}]){{1,160}}?{_VALUE_FIELD}|(?: content=)")

@@ -9,10 +9,12 @@ _LOCAL_PART_REVERSED = re.compile(r"(?:[\w.+%-]|(?<=\w)'(?=\w\W|\w$)){1,64}")
 _FILE_TYPE = re.compile(r"\.(?:png|jpe?g|gif|svg|webp|js|css|json|service|socket|timer|tgz|jar|go)$")
 _REMOTE_PATH = re.compile(r":[/~]|:[\w.-]{1,64}/|:\d{1,5}\b|: Permission denied \(|'s password")
 _LOGIN = re.compile(
-    r"""(?:^|[\s"'=(,])(?:jdbc:oracle:\w++:\w++/|(?P<user>[\w.-]{1,64}+):)(?P<password>[^\s"']{1,128})$"""
+    r"""(?:^|[\s"'=(,])(?:jdbc:oracle:\w++:\w++/|(?P<user>[\w.-]{1,64}+):)(?P<password>[^\s"']{1,128})\Z"""
 )
 _SERVER = re.compile(r"(?:tcp|unix)\(|//|\(|[\w.-]{1,255}:\d|localhost\b|\d{1,3}(?:\.\d{1,3}){3}|[a-z][\w-]{0,62}/\w")
-_LABELS = re.compile(r"(?i)mailto|sips?|xmpp|acct|to|from|b?cc|user|group|serviceaccount|owner|author|contact|id|.*mail")
+_LABELS = re.compile(
+    r"(?i)mailto|sips?|xmpp|acct|to|from|b?cc|user|group|serviceaccount|owner|author|contact|id|.*mail"
+)
 
 
 def _at_sign(scan: Scan, _start: int, end: int) -> int:
@@ -60,7 +62,7 @@ _ISSUED = re.compile(
     r"(?:4\d{3}|5[1-5]\d\d|2(?:2[2-9]|[3-6]\d|7[0-2])\d|6011|64[4-9]\d|6[25]\d\d|35[2-8]\d)\d{12}"
     r"|3[47]\d{13}|3(?:0[0-5]|[689]\d)\d{11}"
 )
-_JOINED_BEFORE = re.compile(r"(?:[0-9a-fA-F]{4}-|\d\.)$")
+_JOINED_BEFORE = re.compile(r"(?:[0-9a-fA-F]{4}-|\d\.)\Z")
 _JOINED_AFTER = re.compile(r"\w|-[0-9a-fA-F]{2}|\.\d*[1-9]")
 _DOUBLED = (0, 2, 4, 6, 8, 1, 3, 5, 7, 9)
 

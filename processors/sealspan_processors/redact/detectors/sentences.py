@@ -19,7 +19,9 @@ _NOT_NOUNS = ("ed", "ing", "ly", "ble", "ive", "ory", "ary", "ten", "ure")
 def _sentence(scan: Scan, hit: int, _hit_end: int) -> int:
     start, end, sensitivity = name_at(scan, hit)
     text, name = scan.text, scan.text[start:end]
-    if not sensitivity or name[-1] == "." or name[0] == "-" or not (linked := _LINKED.match(text, end)):
+    if not sensitivity or name[-1] == "." or name[0] == "-" or scan.in_authority(end):
+        return end
+    if not (linked := _LINKED.match(text, end)):
         return end
     content = quoted(text, linked.end())
     if content and content[1] - content[0] > 256:  # More likely an apostrophe than a quotation.

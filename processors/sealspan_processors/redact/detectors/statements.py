@@ -13,7 +13,7 @@ _SQL_TOKEN = re.compile(
     r"""|(?P<string>(?<!\\)\\{0,31}+')"""
     r"""|(?P<double>(?<!\\)\\{0,31}+")"""
     r"""|(?P<dollar>(?<![\w$])\$(?:[A-Za-z_]\w{0,30})?\$)"""
-    r"""|(?P<number>(?<![\w$?:@.#-])-?(?:0[xX][0-9a-fA-F]++|\d[\d.]*+(?:[0-9a-fA-F-]{8,}+|(?!\w))))"""
+    r"""|(?P<number>(?<![\w$?:@.#-])-?\d(?:[\w.]++|[:-](?=[\da-f]))*+)"""
     r"""|(?P<list>\b(?i:values|in|call)\b)|(?P<clause>\b(?i:select|from|on|returning|where|order|group)\b)"""
 )
 _APOSTROPHE = re.compile(r"(?<=[a-z]{2})\\*'(?:[stdm]|ll|re|ve)\b(?!\\*')")
@@ -80,7 +80,8 @@ _DOCUMENT = re.compile(r"\s*+(?:[{\[]|db\.[\w.]++\(|\w++ \{(?=\s*+[\"']))")
 _DOCUMENT_TOKEN = re.compile(r"""["']|(?<![\w.$-])-?\d[\d.]++""")
 _KEY_END = re.compile(r"""["']\s*+(?::|=>)""")
 _NAMES_COLLECTION = re.compile(
-    r"""["'](?:find|insert|update|delete|aggregate|count|distinct|findAndModify|collection|\$db|_index)["'] ?: ?["']$"""
+    r"""["'](?:find|insert|update|delete|aggregate|count|distinct|findAndModify|collection|\$db|_index)"""
+    r"""["'] ?: ?["']\Z"""
 )
 
 
@@ -131,14 +132,16 @@ _STATEMENT_LINES = re.compile(
     r"""[^\r\n\f]*+(?:[\r\n]++[ \t]*+(?:[(')]|(?i:from|where|and|or|set|values|join|left|inner|on|having|with)\b"""
     r"""|\w++ ?=)[^\r\n\f]*+)*+"""
 )
-_OPENED_BY = re.compile(r"""(\\{0,31})("{3}|["'`])\s*$""")
+_VALUE_IS_DUE = re.compile(r"(?i)(?:[=<>(,]|like)\s*$")
+_OPENED_BY = re.compile(r"""(?:^|[\s(\[=:,])[bfru]?(\\{0,31})("{3}|["'`])\s*$""")
 
 
 def _quoted_statement(scan: Scan, start: int, _end: int) -> int:
-    if opening := _OPENED_BY.search(scan.before(start, 40)):
-        end = quoted_end(scan.text, start, opening[2], len(opening[1]))
-    else:
-        end = scan.end_of(_STATEMENT_LINES, start)
+    opening = _OPENED_BY.search(scan.before(start, 40))
+    end = quoted_end(scan.text, start, opening[2], len(opening[1])) if opening else start
+    # A statement that seems to stop where a value is due was put in quotes with no escaping.
+    if not opening or _VALUE_IS_DUE.search(scan.before(end, 8)):
+        end = scan.end_of(_STATEMENT_LINES, end)
     return _sql(scan, start, end, is_certain=False)
 
 

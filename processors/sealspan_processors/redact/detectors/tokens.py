@@ -99,7 +99,7 @@ DETECTORS = (
     whole("jwt", r"eyJ[\w-]{8,}=*(?:\.\.?[\w-]+=*)+"),
     Detector(r"-{4,5} ?BEGIN [A-Z0-9 ]*(?:PRIVATE|SECRET|STATIC) KEY[A-Z ]*", _private_key),
     Detector(r"-----END [A-Z0-9 ]*PRIVATE KEY-----", _end_of_private_key),
-    Detector(r'''"(?:[dkpq]|dp|dq|qi)\\*": ?\\*"[\w-]{20,}''', _web_key_member),
+    Detector(r""""(?:[dkpq]|dp|dq|qi)\\*": ?\\*"[\w-]{20,}""", _web_key_member),
     following("private-key", r"Private-Lines: \d+", r"[\sA-Za-z0-9+/=]*+"),
     # HTTP clients quote a header that they refuse, which is most often a key with a stray line break.
     following("header", r"""(?:Illegal|Invalid) header value:? b?\\*["']""", r"""[^"'\\\r\n]*+"""),

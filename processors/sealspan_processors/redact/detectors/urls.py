@@ -11,7 +11,7 @@ from sealspan_processors.redact.shapes import is_generated, is_id, is_opaque, is
 
 # A quote, a comma or a bracket belongs to a URL only if more of the URL plainly follows.
 _URL_TEXT = re.compile(
-    r"""(?:[^\s"'`<>\\,)]++|'(?=\w)|(?<==\{)"\S{0,512}\}"""
+    r"""(?:[^\s"'`<>\\,)]++|'(?=\w)|(?<==\{)\\{0,7}"\S{0,512}\}"""
     r"""|,(?!\w{1,16}://)(?=[\w@])|\)(?=[\w/&@?'])|\\(?=[^"'\\/\s])(?!u00[0-7]))*+"""
 )
 _AUTHORITY = re.compile(r"[^/?#;]*+")
