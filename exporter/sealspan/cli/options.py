@@ -1,27 +1,65 @@
 """Options that several commands share."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import click
 
 from sealspan.errors import SealspanError
+from sealspan.shards import is_remote
 from sealspan.times import parse_moment
+
+Command = Callable[..., Any]
 
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 
-data_option = click.option(
-    "--data",
-    type=click.Path(file_okay=False, path_type=Path),
-    default="sealspan-data",
-    envvar="SEALSPAN_DATA",
-    show_default=True,
-    show_envvar=True,
-    metavar="DIR",
-    help="The store.",
-)
+
+def local_copy(location: str, *, with_journals: bool = True) -> Path:
+    """The path itself, or for s3:// a copy of the fleet that lasts until the command ends."""
+    if not is_remote(location):
+        return Path(location)
+    return click.get_current_context().with_resource(_fleet_copy(location, with_journals))
+
+
+@contextmanager
+def _fleet_copy(location: str, with_journals: bool) -> Iterator[Path]:
+    from sealspan.lake.fleet.mirror import mirrored
+
+    with mirrored(location, with_journals=with_journals) as mirror:
+        yield mirror.root
+        sys.stdout.flush()
+        mirror.check_complete()  # After the answer, which is still of use when a shard has been lost.
+
+
+def _on_disk(context: click.Context, parameter: click.Parameter, location: str) -> Path:
+    if is_remote(location):
+        raise click.BadParameter("this command needs a store on disk: run it on the shard's own directory")
+    return Path(location)
+
+
+def _data_option(metavar: str, help: str, callback: Callable[..., Any] | None = None) -> Callable[[Command], Command]:
+    return click.option(
+        "--data",
+        type=click.Path(file_okay=False),
+        callback=callback,
+        default="sealspan-data",
+        envvar="SEALSPAN_DATA",
+        show_default=True,
+        show_envvar=True,
+        metavar=metavar,
+        help=help,
+    )
+
+
+_STORE_OR_FLEET = "DIR|URL", "The store, or a fleet at s3://BUCKET/PREFIX."
+data_option = _data_option("DIR", "The store.", _on_disk)
+query_data_option = _data_option(*_STORE_OR_FLEET, lambda _, __, location: local_copy(location, with_journals=False))
+location_option = _data_option(*_STORE_OR_FLEET)
+"""Gives the text as it was typed, for `local_copy`."""
 config_option = click.option(
     "--config",
     "config_file",

@@ -1,0 +1,26 @@
+"""A fleet is a place, in a bucket or on disk, with one store for each shard in a directory named after its origin."""
+
+import os
+import re
+from pathlib import Path
+
+from sealspan.layout import Layout
+
+SHARD_PREFIX = "shard="
+
+
+def shard_directory(origin: str) -> str:
+    return SHARD_PREFIX + re.sub(r"[^A-Za-z0-9]", "-", origin)
+
+
+def is_remote(location: str | os.PathLike[str]) -> bool:
+    return os.fspath(location).lower().startswith("s3:/")  # As a Path, a URL has lost one of its slashes.
+
+
+def shards_in(root: Path) -> list[Layout]:
+    """The stores of a fleet; none if `root` is anything else, such as one store."""
+    return [Layout(path) for path in sorted(root.glob(f"{SHARD_PREFIX}*")) if path.is_dir()]
+
+
+def stores_in(root: Path) -> list[Layout]:
+    return shards_in(root) or [Layout(root)]
