@@ -37,6 +37,10 @@ class Layout:
         return self.root / "witnessed"
 
     @property
+    def orders(self) -> Path:
+        return self.root / "orders"
+
+    @property
     def signing_key(self) -> Path:
         return self.root / "keys" / "signing.key"
 

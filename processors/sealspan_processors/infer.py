@@ -3,7 +3,7 @@
 import re
 from fnmatch import fnmatchcase
 from hashlib import sha256
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 import orjson
@@ -12,6 +12,8 @@ from sealspan_processors.fields import as_integer, as_text
 from sealspan_processors.span import KIND_CLIENT, KIND_PRODUCER, MARKER_PREFIX, STATUS_ERROR, JsonObject, Span, present
 
 Channel = Literal["http", "database", "messaging", "rpc"]
+# A pattern that names a URL or a port would quietly match nothing.
+HostPattern = Annotated[str, msgspec.Meta(pattern=r"^([A-Za-z0-9_.*?-]+|[0-9A-Fa-f*?]*(:[0-9A-Fa-f.*?]*){2,})$")]
 
 # urlsplit refuses the brackets of a redaction marker, so the parts are matched here.
 _URL = re.compile(
@@ -21,9 +23,9 @@ _URL = re.compile(
 _MARKER = re.compile(re.escape(MARKER_PREFIX) + r"[^\]]{0,200}\]")
 _DEFAULT_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443}
 _NEVER_CONNECTED = re.compile(
-    r"(?i)connect(?:or(?:dns|certificate)?)?(?:error|timeout|exception)|connection ?refused|econnrefused|enotfound"
-    r"|eai_again|und_err_connect_timeout|newconnectionerror|nameresolutionerror|unknownhost|no such host"
-    r"|name or service not known|pooltimeout|certificate_verify_failed"
+    r"(?i)\b(?:connect(?:error|timeout\w*|exception)|clientconnector\w*error|httpconnecttimeoutexception|pooltimeout"
+    r"|connection ?refused\w*|econnrefused|enotfound|eai_again|und_err_connect_timeout|newconnectionerror"
+    r"|nameresolutionerror|unknownhostexception|no such host|name or service not known|certificate_verify_failed)\b"
 )
 _TIMED_OUT = re.compile(r"(?i)time(?:d ?)?out|deadline")
 _NAMED_PEER = re.compile(r"(?:host='|connect to host )([^\s':]{1,255})(?:', port=|:)(\d{1,5})")
@@ -34,8 +36,8 @@ class InferenceRules(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     enabled: bool = True
     channels: frozenset[Channel] = frozenset({"http"})
-    hosts: tuple[str, ...] = ()
-    exclude_hosts: tuple[str, ...] = ()
+    hosts: tuple[HostPattern, ...] = ()
+    exclude_hosts: tuple[HostPattern, ...] = ()
 
     def covers(self, host: str) -> bool:
         def among(patterns: tuple[str, ...]) -> bool:
@@ -136,7 +138,9 @@ def _outcome(span: Span, attributes: JsonObject, action: JsonObject) -> JsonObje
     if not error_type and span.status_code != STATUS_ERROR:
         return {"state": "sent" if is_http else "completed"}
     account = f"{error_type} {span.status_message} {exception.get('exception.message')}"
-    if _NEVER_CONNECTED.search(account) and not _names_another_peer(account, action):
+    # A type that names a timeout outweighs the wording of the message.
+    cause = error_type if error_type and _TIMED_OUT.search(error_type) else account
+    if _NEVER_CONNECTED.search(cause) and not _names_another_peer(account, action):
         state = "not_sent"
     elif _TIMED_OUT.search(account) or error_type == "23":  # 23 is how Node's fetch says TimeoutError.
         state = "timeout"

@@ -83,7 +83,7 @@ class JournalFiles:
 
     @property
     def erasure_mark_path(self) -> Path:
-        """Holds the number of the newest erasure record, and whether its work is finished."""
+        """Holds the number of the newest erasure record whose work is finished."""
         return self.path / "erasure"
 
     @property
@@ -120,6 +120,10 @@ class JournalFiles:
             if not os.fstatvfs(file.fileno()).f_flag & os.ST_RDONLY:
                 os.fsync(file.fileno())
         return checkpoint
+
+    def lifecycle_marks(self) -> list[int]:
+        """Changes whenever pruning or erasure touches the files, so that a reader knows to begin again."""
+        return [path.stat().st_mtime_ns if path.exists() else 0 for path in (self.start_path, self.erasure_mark_path)]
 
     def start(self) -> tuple[Record, Prune] | None:
         try:

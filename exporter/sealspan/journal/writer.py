@@ -3,7 +3,7 @@
 import os
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from hashlib import sha256
 from pathlib import Path
 
@@ -17,10 +17,20 @@ from sealspan.journal.files import JournalFiles, Segment
 from sealspan.journal.housekeeping import Origin, draft_of, rotation
 from sealspan.journal.merkle import BLOCK_SIZE, Frontier
 from sealspan.journal.note import Signer
-from sealspan.journal.record import MAX_LINE_BYTES, NO_PREVIOUS, SALT_DIGITS, Draft, Record, canonical, format_line
+from sealspan.journal.record import (
+    MAX_LINE_BYTES,
+    NO_PREVIOUS,
+    SALT_DIGITS,
+    Draft,
+    Record,
+    canonical,
+    format_line,
+    without_body,
+)
 
 SEGMENT_BYTES = 16 << 20
 SEGMENT_SECONDS = 3600
+_RECORDS_PER_WRITE = 4096
 _UNNOTED = ".unnoted"
 
 Encoded = tuple[str, bytes]
@@ -91,13 +101,12 @@ class JournalWriter:
         """Return once the records are synced under a signed checkpoint."""
         records: list[Record] = []
         closed: list[tuple[Segment, Stretch]] = []
-        while rest := entries[len(records) :]:
-            if self._segment_is_full():
-                if self.size % BLOCK_SIZE:
-                    rest = rest[: -self.size % BLOCK_SIZE]
-                else:
-                    closed.append(self._begin_segment())
-            records += self._write(rest[: 16 * BLOCK_SIZE], times.format_time(received_at))
+        while rest := entries[len(records) : len(records) + _RECORDS_PER_WRITE]:
+            if self._is_full(self._file.size) and not self.size % BLOCK_SIZE:
+                closed.append(self._begin_segment())
+            if self._is_full(self._file.size + sum(len(body) for _, body in rest)):
+                rest = rest[: BLOCK_SIZE - self.size % BLOCK_SIZE]  # A segment can end only where a block does.
+            records += self._write(rest, times.format_time(received_at))
         self._sign()
         for segment, stretch in closed:
             segment.cache(stretch)
@@ -124,6 +133,21 @@ class JournalWriter:
         records = self.append([encode(rotation(self._head, old, new))], times.now())
         keys.signer_matching(self._key_path, new.verifier)
         return records
+
+    def erase_bodies(self, seqs: Set[int]) -> None:
+        """Rewrite the segments that hold these records, which an erasure record must already name."""
+        segments = self.files.segments()
+        for segment, stop in zip(segments, [*(later.first_seq for later in segments[1:]), self.size], strict=True):
+            if not any(segment.first_seq <= seq < stop for seq in seqs):
+                continue
+            with durable.replacing(segment.path) as file:
+                numbered = enumerate(segment.lines(), segment.first_seq)
+                file.writelines(without_body(line) if seq in seqs else line for seq, line in numbered)
+            if segment == self._segment:
+                self._file.close()
+                self._file, self._stretch = durable.SyncedFile(segment.path), segment.check(stop)
+            else:
+                segment.cache(segment.check(stop))
 
     def close(self) -> None:
         self._file.close()
@@ -165,8 +189,8 @@ class JournalWriter:
             self._checkpoint_file = durable.SyncedFile(self.files.checkpoint_path)
         self.checkpoint = checkpoint
 
-    def _segment_is_full(self) -> bool:
-        return self._file.size >= self._segment_bytes or time.monotonic() >= self._segment_due
+    def _is_full(self, size: int) -> bool:
+        return size >= self._segment_bytes or time.monotonic() >= self._segment_due
 
     def _begin_segment(self) -> tuple[Segment, Stretch]:
         self._file.check()

@@ -1,6 +1,6 @@
 """Chooses which small files to merge. Only neighbours merge, so each file covers one stretch of time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import groupby
 from pathlib import PurePosixPath
 
@@ -11,9 +11,9 @@ TARGET_BYTES = 96 << 20
 FAN_IN = 8
 
 
-def next_merge(files: Sequence[LakeFile]) -> list[LakeFile]:
+def next_merge(files: Sequence[LakeFile], avoiding: Container[str] = ()) -> list[LakeFile]:
     """The next files of one table to merge, or none."""
-    for run, is_newest in _runs_of_small_files(files):
+    for run, is_newest in _runs_of_small_files(files, avoiding):
         fitting = _fitting(run)
         if len(fitting) < len(run) or not is_newest:
             if len(fitting) > 1:
@@ -26,9 +26,9 @@ def next_merge(files: Sequence[LakeFile]) -> list[LakeFile]:
     return []
 
 
-def _runs_of_small_files(files: Sequence[LakeFile]) -> Iterator[tuple[list[LakeFile], bool]]:
+def _runs_of_small_files(files: Sequence[LakeFile], avoiding: Container[str]) -> Iterator[tuple[list[LakeFile], bool]]:
     def key(file: LakeFile) -> tuple[bool, PurePosixPath]:
-        return file.memory_bytes < TARGET_BYTES // 2, PurePosixPath(file.path).parent
+        return file.memory_bytes < TARGET_BYTES // 2 and file.path not in avoiding, PurePosixPath(file.path).parent
 
     for (is_small, _), group in groupby(files, key):
         if is_small:

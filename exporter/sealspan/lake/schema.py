@@ -80,6 +80,7 @@ class TableFormat:
             bloom_filter_options=blooms if merged and blooms else None,
             data_page_version="1.0",
             store_schema=False,
+            write_page_checksum=True,
         )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from operator import attrgetter
 
 import msgspec
@@ -14,6 +15,8 @@ from sealspan.journal.merkle import root_of
 from sealspan.journal.record import ERASABLE_KINDS, Record
 from sealspan.lake.schema import FORMATS, SPAN_FIELDS
 from sealspan_processors.span import Span
+
+_RECORDS_AT_ONCE = 50_000
 
 
 @dataclass
@@ -112,3 +115,8 @@ def records_table(records: Sequence[Record]) -> pa.Table:
         [record.body_json for record in records],
     ]
     return pa.table(columns, schema=schema)
+
+
+def record_tables(records: Iterator[Record]) -> Iterator[pa.Table]:
+    while some := list(islice(records, _RECORDS_AT_ONCE)):
+        yield records_table(some)

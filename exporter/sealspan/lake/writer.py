@@ -3,7 +3,7 @@
 import secrets
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -34,12 +34,17 @@ GRACE_SECONDS = 600
 MAX_PIN_SECONDS = 24 * 3600
 
 
+class DamagedFileError(SealspanError):
+    pass
+
+
 class LakeWriter:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.rewriting = threading.RLock()
         """Held by whoever replaces or deletes files. Adding files does not wait for it."""
         self._swapping = threading.Lock()
+        self._damaged: set[str] = set()
         durable.make_directory(path)
         if not manifest_path(path).exists() and any(path.glob("*/*/*.parquet")):
             raise SealspanError(f"{manifest_path(path)} is missing: restore it, or move the lake away to start anew")
@@ -54,7 +59,11 @@ class LakeWriter:
         write_manifest(path, self.manifest)
 
     def read(self, file: LakeFile, columns: Sequence[str] | None = None) -> pa.Table:
-        return read_file(self.path, file, columns)
+        try:
+            return read_file(self.path, file, columns)
+        except DamagedFileError:
+            self._damaged.add(file.path)
+            raise
 
     def add(self, tables: Mapping[Table, pa.Table], **progress: int) -> None:
         """Make the rows, and the manifest's marks of progress, visible in one step."""
@@ -74,10 +83,21 @@ class LakeWriter:
 
         self._swap(swap)
 
+    def replace_all(self, table: Table, parts: Iterable[pa.Table]) -> None:
+        new = tuple(self._write(table, rows, level=1) for rows in parts)
+        retired = dict.fromkeys((file.path for file in self.manifest.of(table)), int(time.time()))
+        self._swap(
+            lambda manifest: replace(
+                manifest,
+                files=tuple(file for file in manifest.files if file.table != table) + new,
+                retired=manifest.retired | retired,
+            )
+        )
+
     def compact_once(self) -> bool:
         with self.rewriting:
             for table in TABLES:
-                if files := next_merge(self.manifest.of(table)):
+                if files := next_merge(self.manifest.of(table), avoiding=self._damaged):
                     self.replace(files, pa.concat_tables(map(self.read, files)))
                     return True
         return False
@@ -130,5 +150,8 @@ class LakeWriter:
 
 
 def read_file(lake: Path, file: LakeFile, columns: Sequence[str] | None = None) -> pa.Table:
-    with pq.ParquetFile(lake / file.path) as parquet:
-        return parquet.read(columns, use_threads=False)
+    try:
+        with pq.ParquetFile(lake / file.path, page_checksum_verification=True) as parquet:
+            return parquet.read(columns, use_threads=False)
+    except (OSError, ValueError) as error:
+        raise DamagedFileError(f"{lake / file.path} cannot be read ({type(error).__name__})") from None

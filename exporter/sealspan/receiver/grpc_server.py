@@ -19,6 +19,7 @@ from sealspan_processors.errors import MalformedRequestError
 EXPORT_WORKERS = 128
 EXECUTOR_WORKERS = 32
 UPLOAD_SECONDS = 30
+CROWDED_UPLOAD_SECONDS = 1
 _SERVICE = "opentelemetry.proto.collector.{}.v1.{}Service"
 
 
@@ -60,9 +61,10 @@ class GrpcServer:
         self._server.stop(grace).wait()
 
     def cancel_stalled_uploads(self) -> None:
-        """Each upload holds a thread, so one that stops half way is ended."""
+        """Each upload holds a thread, so one that stops half way is ended: soon, if threads are scarce."""
+        crowded = len(self._uploads) > EXPORT_WORKERS * 3 // 4
         for context, began in list(self._uploads.items()):
-            if time.monotonic() - began > UPLOAD_SECONDS:
+            if time.monotonic() - began > (CROWDED_UPLOAD_SECONDS if crowded else UPLOAD_SECONDS):
                 context.cancel()
 
     def _bind(self, config: Config) -> Address:

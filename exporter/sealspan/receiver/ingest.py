@@ -71,7 +71,7 @@ class Ingest:
         self.store = store
         redactor = store.new_redactor()
         self._pipeline = Pipeline(redactor, store.config.inference)
-        self._rule_names = getattr(redactor, "rule_names", ())
+        self._rule_names = redactor.rule_names
         self._processing = threading.Lock()
         self._admitting = threading.Lock()
         self._in_flight = 0

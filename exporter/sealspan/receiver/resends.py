@@ -1,13 +1,16 @@
 """Remembers the newest spans, so that a resend is stored once."""
 
+import logging
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from sealspan.lake.tables import digest_prefixes
-from sealspan.lake.writer import LakeWriter
+from sealspan.lake.writer import DamagedFileError, LakeWriter
 from sealspan_processors.span import Span
+
+log = logging.getLogger(__name__)
 
 _FRESH_SPANS = 1 << 16
 _GENERATIONS = 2
@@ -45,7 +48,11 @@ class ResendWindow:
             files.append(file)
             wanted -= file.rows
         for file in reversed(files):
-            rows = lake.read(file, ["digest", "span_id"]).combine_chunks()
+            try:
+                rows = lake.read(file, ["digest", "span_id"]).combine_chunks()
+            except DamagedFileError as error:  # The evidence is still written while an analytical copy is broken.
+                log.error("%s, so a resend of its spans would be stored again", error)
+                continue
             digits = rows["span_id"].chunk(0).buffers()[2][: 16 * rows.num_rows].to_pybytes().decode()
             self._keep(_Sorted.of(rows["digest"].to_numpy(), _span_ids(digits)))
 

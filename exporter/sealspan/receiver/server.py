@@ -15,6 +15,7 @@ from sealspan.receiver.forwarding import forwarding_jobs
 from sealspan.receiver.grpc_server import GrpcServer
 from sealspan.receiver.http_server import HttpServer
 from sealspan.receiver.ingest import Ingest
+from sealspan.receiver.lifecycle.inbox import lifecycle_jobs
 from sealspan.receiver.publishing import publishing_jobs
 from sealspan.receiver.store import Store, tune_for_ingest
 from sealspan.receiver.uploading import uploading_jobs
@@ -44,6 +45,7 @@ async def _serve(layout: Layout, config: Config) -> None:
         http = HttpServer(config, ingest, access)
         grpc = GrpcServer(config, ingest, access, [executor_handler(store, config, access)])
         jobs = [*publishing_jobs(layout, config), *forwarding_jobs(layout, config), *uploading_jobs(layout, config)]
+        jobs += lifecycle_jobs(store)
         tune_for_ingest()
 
         grpc.start()

@@ -8,7 +8,7 @@ import logging
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -23,7 +23,7 @@ from sealspan.journal.housekeeping import Seal, body_of, draft_of
 from sealspan.journal.reader import JournalReader
 from sealspan.journal.record import Record, canonical_from_fields
 from sealspan.journal.writer import Encoded, JournalWriter, audit_for_writing, create_journal, encode
-from sealspan.lake.tables import Flush, records_table, seal_flush
+from sealspan.lake.tables import Flush, record_tables, records_table, seal_flush
 from sealspan.lake.writer import LakeWriter
 from sealspan.layout import Layout
 from sealspan.receiver.publishing import published_checkpoints
@@ -33,7 +33,6 @@ from sealspan_processors.pipeline import Batch
 from sealspan_processors.span import Span
 
 log = logging.getLogger(__name__)
-_RECORDS_AT_ONCE = 50_000
 
 
 @dataclass
@@ -54,13 +53,13 @@ class Session:
     """Opening one is recovery. After any error from it, close it and open another."""
 
     def __init__(self, layout: Layout, config: Config, extends: Checkpoint | None = None) -> None:
-        self._layout = layout
+        self.layout = layout
         self.writing = threading.RLock()
         """Guards the journal, the write-ahead log and what waits for the next flush."""
         self._wal: WriteAheadLog | None = None
         self._unflushed_records: list[Record] = []
         self.unflushed_since: float | None = None
-        self._closed = False
+        self.closed = False
 
         key_path = signing_key_path(layout, config)
         audit = _audit(layout, config, [extends] if extends else published_checkpoints(layout, config))
@@ -86,17 +85,23 @@ class Session:
         return wal.flush.size_bytes if (wal := self._wal) else 0
 
     def reader(self) -> JournalReader:
-        return JournalReader(self._layout.journal, self.journal.checkpoint)
+        return JournalReader(self.layout.journal, self.journal.checkpoint)
 
-    def commit(self, commits: Sequence[Commit]) -> None:
+    @contextmanager
+    def exclusively(self) -> Iterator[None]:
+        """Hold off other writes. A failure closes the session first, so that nothing is built on half-done work."""
         with self.writing:
-            if self._closed:
+            if self.closed:
                 raise OSError("an earlier write failed")
             try:
-                self._commit(commits)
+                yield
             except BaseException:
-                self.close()  # Before the lock is free: nothing may be built on a half-done commit.
+                self.close()
                 raise
+
+    def commit(self, commits: Sequence[Commit]) -> None:
+        with self.exclusively():
+            self._commit(commits)
 
     def append(self, *entries: Encoded) -> Sequence[Record]:
         self.commit([commit := Commit(entries=entries)])
@@ -104,13 +109,15 @@ class Session:
 
     def flush(self) -> None:
         """Move what has been acknowledged to the lake. Commits go on meanwhile. One caller at a time."""
-        with self.writing:
-            if self._closed:
-                raise OSError("an earlier write failed")
+        with self.exclusively():
             wal, self._wal, self.unflushed_since = self._wal, None, None
             if wal:
                 wal.close()
-        self._flush(wal.flush if wal else None)
+        try:
+            self._flush(wal.flush if wal else None)
+        except BaseException:
+            self.close()
+            raise
 
     def note(self, records: Sequence[Record]) -> None:
         """Queue records that were just journaled for the lake."""
@@ -119,7 +126,7 @@ class Session:
 
     def close(self) -> None:
         with self.writing:
-            self._closed = True
+            self.closed = True
             self.journal.close()
             if self._wal:
                 self._wal.close()
@@ -142,7 +149,7 @@ class Session:
 
         if spans:
             if not self._wal:
-                self._wal = WriteAheadLog(self._layout.wal, self._next_flush, self.digest_key)
+                self._wal = WriteAheadLog(self.layout.wal, self._next_flush, self.digest_key)
                 self._next_flush += 1
             size = self._wal.append(lines, digests, self.journal.size + len(entries), received_at)
             self._wal.flush.add(spans, digests, received_at, size)
@@ -169,7 +176,7 @@ class Session:
             if not sealed:
                 self.append(encode(draft_of("seal", result.seal)))
             elif sealed != result.seal:
-                raise SealspanError(f"{log_path(self._layout.wal, flush.number)} no longer matches its seal")
+                raise SealspanError(f"{log_path(self.layout.wal, flush.number)} no longer matches its seal")
             tables, progress = {"spans": result.spans, "leaves": result.leaves}, {"flush": flush.number}
         with self.writing:
             records, self._unflushed_records = self._unflushed_records, []
@@ -183,12 +190,12 @@ class Session:
         if tables:
             self.lake.add(tables, **progress)  # type: ignore[arg-type]
         if flush:
-            durable.remove(log_path(self._layout.wal, flush.number))
+            durable.remove(log_path(self.layout.wal, flush.number))
 
     def _recover_logs(self, journal_size: int) -> list[Flush]:
-        durable.make_directory(self._layout.wal)
+        durable.make_directory(self.layout.wal)
         flushes = []
-        for number, path in logs_in(self._layout.wal).items():
+        for number, path in logs_in(self.layout.wal).items():
             if number <= self.lake.manifest.flush:
                 durable.remove(path)
             else:
@@ -205,8 +212,8 @@ class Session:
         self.lake.delete(unlisted)
         self._next_flush = max([self.lake.manifest.flush, *sealed, *(flush.number for flush in flushes)]) + 1
 
-        for records in _chunks(self.reader().records(self.lake.manifest.records)):
-            self.lake.add({"records": records_table(records)}, records=records[-1].seq + 1)
+        for rows in record_tables(self.reader().records(self.lake.manifest.records)):
+            self.lake.add({"records": rows}, records=rows["seq"][-1].as_py() + 1)
         self.note(self.journal.note_set_aside())
         for flush in flushes:
             self._flush(flush, sealed.get(flush.number))
@@ -235,7 +242,3 @@ def _audit(layout: Layout, config: Config, promised: Sequence[Checkpoint]) -> Au
             f"this journal's origin is {audit.checkpoint.origin!r}, and journal.origin cannot change it"
         )
     return audit
-
-
-def _chunks(records: Iterator[Record]) -> Iterator[list[Record]]:
-    return iter(lambda: list(islice(records, _RECORDS_AT_ONCE)), [])

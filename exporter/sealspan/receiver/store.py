@@ -15,12 +15,16 @@ from sealspan import durable
 from sealspan.config import Config
 from sealspan.config.store import MIB
 from sealspan.errors import CheckFailedError, SealspanError, UnavailableError
+from sealspan.journal.checkpoint import Checkpoint
+from sealspan.journal.note import Verifier
 from sealspan.journal.reader import JournalReader
 from sealspan.journal.record import Draft, Record
 from sealspan.journal.writer import encode
 from sealspan.layout import Layout
 from sealspan.receiver import metrics
 from sealspan.receiver.background import cause_of
+from sealspan.receiver.lifecycle.erasure import finish_erasures
+from sealspan.receiver.lifecycle.retention import finish_pruning
 from sealspan.receiver.session import Commit, Session
 from sealspan_processors.pipeline import Batch
 from sealspan_processors.redact import Redactor
@@ -55,7 +59,7 @@ class Store:
         """Goes up with each recovery, after which state derived from the journal must be reloaded."""
         self._lock_descriptor = _lock(layout)
         try:
-            self._session = Session(layout, config)
+            self._session = self._open_session()
         except BaseException as error:
             os.close(self._lock_descriptor)
             if isinstance(error, CheckFailedError):
@@ -90,6 +94,10 @@ class Store:
     @property
     def digest_key(self) -> bytes:
         return self._session.digest_key
+
+    @property
+    def key(self) -> Verifier:
+        return self._session.journal.history.key
 
     def new_redactor(self) -> Redactor:
         return Redactor(self.config.redaction, self.digest_key)
@@ -135,8 +143,10 @@ class Store:
     def maintaining(self, step: str) -> Iterator[Session]:
         """The session, flushed, with no flush or compaction beside the caller. Commits go on."""
         with self._flushing, self._session.lake.rewriting:
+            if self._closing.is_set():
+                raise UnavailableError("the receiver is stopping")
             self.flush()
-            with self._stopping_on_failure(step, OSError):
+            with self._stopping_on_failure(step):
                 yield self._session
             self.flush()
 
@@ -155,6 +165,16 @@ class Store:
         finally:
             self._session.close()
             os.close(self._lock_descriptor)
+
+    def _open_session(self, extends: Checkpoint | None = None) -> Session:
+        session = Session(self.layout, self.config, extends)
+        try:
+            finish_erasures(session)
+            finish_pruning(session)
+        except BaseException:
+            session.close()
+            raise
+        return session
 
     def _has_room(self) -> bool:
         return bool(self._failure) or self._session.unflushed_bytes < FLUSH_BYTES * 1.25
@@ -196,13 +216,13 @@ class Store:
                 self._turn.notify_all()
 
     @contextmanager
-    def _stopping_on_failure(
-        self, step: str, errors: type[Exception] = Exception, session: Session | None = None
-    ) -> Iterator[None]:
+    def _stopping_on_failure(self, step: str, session: Session | None = None) -> Iterator[None]:
         session = session or self._session
         try:
             yield
-        except errors as error:
+        except Exception as error:
+            if isinstance(error, SealspanError) and not session.closed:
+                raise  # A refusal, such as of an unknown id: nothing is half written.
             # A retried sync can succeed although the pages are lost, so nothing is retried in place.
             session.close()
             if session is self._session and not self._failure:
@@ -229,7 +249,7 @@ class Store:
         with self._flushing, self._session.lake.rewriting:
             if not os.path.samestat(os.fstat(self._lock_descriptor), self.layout.writer_lock.stat()):
                 raise SealspanError("the store was replaced under the receiver: restart it")
-            session = Session(self.layout, self.config, extends=self._session.journal.checkpoint)
+            session = self._open_session(extends=self._session.journal.checkpoint)
             self.generation += 1
             self._session, self._flushing_since, self._failure = session, None, None
         log.warning("recovered: the store is being written again")
@@ -272,6 +292,14 @@ def _lock(layout: Layout) -> int:
             f"another process is writing to {layout.root}: a store has one writer at a time"
         ) from None
     return descriptor
+
+
+def is_locked(layout: Layout) -> bool:
+    try:
+        os.close(_lock(layout))
+    except StoreLockedError:
+        return True
+    return False
 
 
 def tune_for_ingest() -> None:

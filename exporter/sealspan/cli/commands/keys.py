@@ -23,3 +23,18 @@ def public(data: Path, config_file: Path | None, current: bool) -> None:
     from sealspan.journal.reader import JournalReader
 
     click.echo(JournalReader(existing_store(data).journal).history.keys[-1 if current else 0][1])
+
+
+@command.command()
+@data_option
+@config_option
+def rotate(data: Path, config_file: Path | None) -> None:
+    """Replace the signing key, in a record signed by the old key and the new.
+
+    The receiver may be running. Verifiers keep the key that they have.
+    """
+    from sealspan.config import load_config
+    from sealspan.receiver.lifecycle.inbox import submit
+    from sealspan.receiver.lifecycle.orders import RotateKey
+
+    click.echo(submit(existing_store(data), load_config(config_file), RotateKey()))

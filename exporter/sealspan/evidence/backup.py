@@ -1,0 +1,100 @@
+"""Copies a store, live or not, as it would stand after a crash at one checkpoint."""
+
+import shutil
+from contextlib import ExitStack
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO
+
+from msgspec.structs import replace
+
+from sealspan import durable
+from sealspan.errors import CheckFailedError, SealspanError
+from sealspan.evidence.store_check import Trust, verify_store
+from sealspan.journal.checkpoint import Checkpoint
+from sealspan.journal.files import JournalFiles
+from sealspan.lake.manifest import TABLES, Manifest, empty_file, pinned, read_manifest, write_manifest
+from sealspan.layout import Layout
+
+
+def back_up(source: Layout, destination: Path) -> Checkpoint:
+    """Return the checkpoint that the copy ends at. The copy appears only once it has verified."""
+    if destination.exists():
+        raise SealspanError(f"{destination} already exists: name a new directory")
+    if destination.resolve().is_relative_to(source.root.resolve()):
+        raise SealspanError("the backup cannot be inside the store")
+    copy = Layout(destination.with_name(destination.name + durable.TEMPORARY_SUFFIX))
+    if copy.root.exists():
+        raise SealspanError(f"{copy.root} is in the way: remove it if a backup that failed left it")
+    journal = JournalFiles(source.journal)
+    try:
+        marks = journal.lifecycle_marks(), _modified(source.signing_key)
+        try:
+            checkpoint = _copy(source, copy)
+        finally:
+            if marks != (journal.lifecycle_marks(), _modified(source.signing_key)):
+                raise SealspanError("the store was pruned, erased from or given a new key meanwhile: run this again")
+        if failure := verify_store(copy, Trust())[0].failure:
+            raise CheckFailedError(f"the journal does not verify, so no backup was made: {failure}")
+        copy.root.rename(destination)
+    except BaseException:
+        shutil.rmtree(copy.root, ignore_errors=True)
+        raise
+    durable.sync_directory(destination.parent)
+    return checkpoint
+
+
+def _copy(source: Layout, copy: Layout) -> Checkpoint:
+    with pinned(source.lake), ExitStack() as opened:
+        manifest, checkpoint, logs = _moment(source, opened)
+        _copy_journal(JournalFiles(source.journal), JournalFiles(copy.journal), checkpoint)
+        for name, log in logs.items():
+            _write(copy.wal / name, log)
+        for name in ["views.sql", *map(empty_file, TABLES), *(file.path for file in manifest.files)]:
+            _copy_file(source.lake / name, copy.lake / name)
+        write_manifest(copy.lake, replace(manifest, retired={}))
+    handled = {source.journal, source.lake, source.wal, source.orders, source.writer_lock}
+    for entry in set(source.root.iterdir()) - handled:
+        for path in (entry, *entry.rglob("*")):
+            if path.is_file() and path.suffix != durable.TEMPORARY_SUFFIX:
+                _copy_file(path, copy.root / path.relative_to(source.root))
+    return checkpoint
+
+
+def _moment(source: Layout, opened: ExitStack) -> tuple[Manifest, Checkpoint, dict[str, BinaryIO]]:
+    """A manifest, a later checkpoint, and the logs that hold the spans between the two."""
+    while True:
+        manifest, checkpoint = read_manifest(source.lake), JournalFiles(source.journal).durable_checkpoint()
+        try:
+            logs: dict[str, BinaryIO] = {p.name: opened.enter_context(p.open("rb")) for p in source.wal.glob("*.wal")}
+        except FileNotFoundError:
+            continue
+        if read_manifest(source.lake).flush == manifest.flush:
+            return manifest, checkpoint, logs
+
+
+def _copy_journal(source: JournalFiles, copy: JournalFiles, checkpoint: Checkpoint) -> None:
+    durable.make_directory(copy.path)
+    for segment in source.segments():
+        if segment.first_seq < checkpoint.size:
+            with durable.replacing(copy.path / segment.path.name) as file:
+                file.writelines(islice(segment.lines(), checkpoint.size - segment.first_seq))
+    for path in (source.start_path, source.erasure_mark_path, *source.set_aside.glob("*")):
+        if path.exists():
+            _copy_file(path, copy.path / path.relative_to(source.path))
+    durable.write_atomically(copy.checkpoint_path, str(checkpoint).encode())
+
+
+def _copy_file(source: Path, target: Path) -> None:
+    with source.open("rb") as file:
+        _write(target, file)
+
+
+def _write(target: Path, content: BinaryIO) -> None:
+    durable.make_directory(target.parent)
+    with durable.replacing(target) as file:
+        shutil.copyfileobj(content, file)
+
+
+def _modified(path: Path) -> int:
+    return path.stat().st_mtime_ns if path.exists() else 0

@@ -1,0 +1,47 @@
+"""Carries out orders on an open store."""
+
+from sealspan.journal.housekeeping import Erasure, draft_of
+from sealspan.journal.writer import encode
+from sealspan.lake.tables import record_tables
+from sealspan.receiver.lifecycle.erasure import finish_erasures
+from sealspan.receiver.lifecycle.orders import ApplyRetention, Erase, Order, Rebuild, RotateKey
+from sealspan.receiver.lifecycle.retention import apply_retention
+from sealspan.receiver.session import Session
+from sealspan.receiver.store import Store
+
+
+def carry_out(store: Store, order: Order) -> str:
+    """Return what was done, in words for the operator."""
+    with store.maintaining(type(order).__name__.lower()) as session:
+        match order:
+            case Erase():
+                summary = _erase(session, order)
+                store.generation += 1  # Whoever holds bodies in memory reads the journal again.
+                return summary
+            case ApplyRetention():
+                if not (prune := apply_retention(session, store.config.retention)):
+                    return "nothing in the journal or the lake is past its retention period"
+                return f"the journal now begins at record {prune.first_seq}, and the lake at flush {prune.first_flush}"
+            case RotateKey():
+                with session.exclusively():
+                    session.note(records := session.journal.rotate_key())
+                return f"record {records[0].seq} brings in the key {session.journal.history.key}"
+            case Rebuild():
+                journal, stop = session.reader(), session.lake.manifest.records
+                session.lake.replace_all("records", record_tables(journal.records(0, stop)))
+                return f"copied {stop - journal.first_seq} records from the journal to the lake"
+
+
+def _erase(session: Session, order: Erase) -> str:
+    from sealspan.receiver.lifecycle.selection import select  # Loads DuckDB, which ingest does without.
+
+    with session.writing:  # No further copy may arrive between the selection and its record.
+        session.flush()
+        selection = select(session.layout, order.targets)
+        if not selection.records and all(span.flush is None for span in selection.spans):
+            return "nothing to erase: it is already gone"
+        erasure = Erasure(order.by, order.reason, selection.records, selection.spans)
+        [record] = session.append(encode(draft_of("erasure", erasure)))
+    finish_erasures(session)
+    rows = sum(span.flush is not None for span in selection.spans)
+    return f"erased {len(selection.records)} record bodies and {rows} spans; record {record.seq} says who and why"

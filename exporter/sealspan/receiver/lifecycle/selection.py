@@ -1,0 +1,88 @@
+"""Turns what an operator named into the full list of records and spans to erase."""
+
+from hashlib import sha256
+
+import msgspec
+
+from sealspan.errors import SealspanError
+from sealspan.journal import seal
+from sealspan.journal.housekeeping import ErasedSpan
+from sealspan.journal.reader import JournalReader
+from sealspan.journal.record import ERASABLE_KINDS, parse_line
+from sealspan.lake.connection import Connection, connect_rows, explained_errors
+from sealspan.lake.tables import spans_of
+from sealspan.layout import Layout
+from sealspan.receiver.lifecycle.orders import Targets
+from sealspan_processors.span import encode_span
+
+MAX_ERASED_AT_ONCE = 20_000
+
+
+class Selection(msgspec.Struct, frozen=True):
+    records: list[int]
+    spans: list[ErasedSpan]
+
+
+def select(layout: Layout, targets: Targets) -> Selection:
+    """A span and the records made from it hold the same values, so naming either selects both."""
+    _check_erasable(JournalReader(layout.journal), targets.records)
+    with explained_errors(), connect_rows(layout.root) as lake:
+        lake.execute(
+            """
+            CREATE TEMP TABLE named AS
+            SELECT seq, action_id, trace_id, body ->> '$.span_id' AS span_id FROM record_rows
+            WHERE seq IN (SELECT unnest($records::BIGINT[]))
+                OR action_id IN (SELECT unnest($actions::VARCHAR[]))
+                OR trace_id IN (SELECT unnest($traces::VARCHAR[]))
+                OR (len($spans::VARCHAR[]) > 0 AND list_contains($spans, body ->> '$.span_id'))
+            UNION ALL
+            SELECT NULL, NULL, trace_id, span_id FROM span_rows
+            WHERE span_id IN (SELECT unnest($spans::VARCHAR[])) OR trace_id IN (SELECT unnest($traces::VARCHAR[]))
+            """,
+            {name: list(values) for name, values in msgspec.structs.asdict(targets).items()},
+        )
+        _check_found(lake, targets)
+        ids = set(lake.execute("SELECT trace_id, span_id FROM named WHERE trace_id || span_id NOTNULL").fetchall())
+        records = lake.execute(
+            """
+            SELECT seq FROM record_rows
+            WHERE body NOTNULL AND (seq IN (SELECT seq FROM named)
+                OR (trace_id, body ->> '$.span_id') IN (SELECT (trace_id, span_id) FROM named))
+            ORDER BY seq
+            """
+        ).fetchall()
+        if len(records) + len(ids) > MAX_ERASED_AT_ONCE:
+            raise SealspanError(f"that is more than {MAX_ERASED_AT_ONCE} records and spans: erase them in parts")
+        rows = _sealed_rows(lake)
+    without_rows = ids - {(row.trace_id, row.span_id) for row in rows}
+    return Selection([seq for (seq,) in records], rows + [ErasedSpan(*pair) for pair in sorted(without_rows)])
+
+
+def _check_erasable(journal: JournalReader, seqs: tuple[int, ...]) -> None:
+    for seq, line in journal.lines_at(seqs):
+        if (kind := parse_line(line).kind) not in ERASABLE_KINDS:
+            raise SealspanError(f"record {seq} is the journal's own housekeeping ({kind}), which cannot be erased")
+
+
+def _check_found(lake: Connection, targets: Targets) -> None:
+    for column, named in {"action_id": targets.actions, "span_id": targets.spans, "trace_id": targets.traces}.items():
+        found = {value for (value,) in lake.execute(f"SELECT DISTINCT {column} FROM named").fetchall()}
+        if unknown := sorted(set(named) - found):
+            raise SealspanError(f"nothing in the store has the {column.replace('_', ' ')} {unknown[0]}")
+    for span_id in targets.spans:
+        traces = lake.execute("SELECT DISTINCT trace_id FROM named WHERE span_id = ?", [span_id]).fetchall()
+        if len(traces) > 1 and not {trace for (trace,) in traces} <= set(targets.traces):
+            raise SealspanError(f"the span id {span_id} is in {len(traces)} traces: name its record or its trace")
+
+
+def _sealed_rows(lake: Connection) -> list[ErasedSpan]:
+    """Each row's digest stays behind, so that the seal over its neighbours can still be checked."""
+    rows = lake.sql(
+        "SELECT *, epoch_us(received_at) AS micros FROM span_rows SEMI JOIN named USING (trace_id, span_id)"
+    ).to_arrow_table()
+    erased = []
+    for span, row in zip(spans_of(rows), rows.select(["flush", "seed", "salt", "micros"]).to_pylist(), strict=True):
+        content = sha256(encode_span(span)).digest()
+        digest = seal.span_digest(row["salt"] or seal.span_salt(row["seed"], content), row["micros"], content)
+        erased.append(ErasedSpan(span.trace_id, span.span_id, row["flush"], digest.hex()))
+    return erased

@@ -1,0 +1,68 @@
+import csv
+import io
+import json
+import subprocess
+import sys
+
+import pyarrow.parquet
+import pytest
+
+from tests.support.otlp import build_store, request, span
+from tests.support.receiver import cli
+
+HOSTILE = '=HYPERLINK("x")\x1b[2J\u202e\x9b\nnext'
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    attributes = {"big": 2**63 - 1, "nan": float("nan"), "raw": b"\x00\x01", "list": [1, "a", None]}
+    return build_store(tmp_path_factory.mktemp("store") / "it's [odd] *", request(span(HOSTILE, attributes)))
+
+
+def test_json_is_strict_exact_and_inert(data):
+    text = cli(
+        "sql", "--data", data, "select name, name, attributes, 'nan'::double f from spans", "--format=json"
+    ).stdout
+    attributes = {"big": 2**63 - 1, "nan": {"$double": "NaN"}, "raw": {"$bytes": "AAE="}, "list": [1, "a", None]}
+    assert json.loads(text) == [{"name": HOSTILE, "name_1": HOSTILE, "attributes": attributes, "f": None}]
+    assert text.isascii()
+
+
+def test_a_table_cannot_drive_the_terminal(data):
+    table = cli("sql", "--data", data, "select name from spans").stdout
+    assert table.splitlines()[2] == r'=HYPERLINK("x")\x1b[2J\u202e\x9b\nnext'
+
+
+def test_csv_holds_no_formula_and_keeps_numbers(data):
+    text = cli("sql", "--data", data, "select name, -5 n, ' @a' t, null z from spans", "--format=csv").stdout
+    assert list(csv.reader(io.StringIO(text)))[1] == ['\'=HYPERLINK("x")\\x1b[2J\\u202e\\x9b\nnext', "-5", "' @a", ""]
+
+
+def test_parquet_output_and_the_store_from_the_environment(data, tmp_path, monkeypatch):
+    monkeypatch.setenv("SEALSPAN_DATA", str(data))
+    assert cli("sql", "-", "-o", tmp_path / "out.parquet", input="select name from spans;").exit_code == 0
+    assert pyarrow.parquet.read_table(tmp_path / "out.parquet").to_pylist() == [{"name": HOSTILE}]
+
+
+@pytest.mark.parametrize(("output_format", "text"), [("json", "[]\n"), ("csv", "name\n")])
+def test_no_rows(data, output_format, text):
+    assert cli("sql", "--data", data, "select name from spans limit 0", "--format", output_format).stdout == text
+
+
+def test_what_cannot_run_exits_2_with_the_cause(data, tmp_path):
+    result = cli("sql", "--data", data, "select nme from spans")
+    assert (result.exit_code, "nme" in result.stderr) == (2, True)
+    for command in (["sql", "select 1"], ["checkpoint"], ["keys", "public"], ["rebuild"]):
+        result = cli(*command, "--data", tmp_path / "nowhere")
+        assert (result.exit_code, "there is no store" in result.stderr) == (2, True)
+    assert not (tmp_path / "nowhere").exists()
+
+
+def test_help_loads_neither_duckdb_nor_arrow():
+    result = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "sealspan", "--help"], capture_output=True, text=True
+    )
+    loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "verify" in result.stdout
+    assert "click" in loaded
+    assert not loaded & {"duckdb", "pyarrow", "grpc"}

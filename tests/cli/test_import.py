@@ -1,0 +1,87 @@
+import gzip
+import json
+
+import pytest
+
+from tests.support.otlp import request, span
+from tests.support.receiver import cli, query
+
+
+def as_json(number, **options):
+    one = {"traceId": "ab" * 16, "spanId": f"{number:016x}", "name": f"zoë {number}", "status": {}}
+    return json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [one]}]}]}, ensure_ascii=False, **options).encode()
+
+
+def framed(*bodies):
+    return b"".join(len(body).to_bytes(4) + body for body in bodies)
+
+
+def run_import(tmp_path, files):
+    for name, content in files.items():
+        if content is not None:
+            (tmp_path / name).write_bytes(content)
+    result = cli("import", "--data", tmp_path / "data", *(tmp_path / name for name in files))
+    return result, [row["name"] for row in query(tmp_path / "data", "select name from spans order by 1")]
+
+
+LINES = as_json(1) + b"\n" + as_json(2) + b"\n"
+PROTOBUF = [request(span(f"zoë {n}")) for n in (1, 2)]
+FORMS = {
+    "lines.jsonl": LINES,
+    "lines.json": LINES,
+    "windows.jsonl": b"\xef\xbb\xbf" + LINES.replace(b"\n", b"\r\n\r\n"),
+    "unterminated.jsonl": b"\n" + LINES.rstrip(),
+    "lines.jsonl.gz": gzip.compress(LINES),
+    "rotated-and-gzipped": gzip.compress(LINES),
+    "pretty.json": as_json(1, indent=2) + b"\n" + as_json(2, indent="\t"),
+    "flush-left.json": as_json(1, indent=0) + b"\n" + as_json(2, indent=0),
+    "single.pb": b"".join(PROTOBUF),
+    "single.PB.gz": gzip.compress(b"".join(PROTOBUF)),
+    "single.bin": b"".join(PROTOBUF),
+    "exporter.pb": framed(*PROTOBUF),
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_every_form_gives_the_same_spans(tmp_path, name):
+    result, names = run_import(tmp_path, {name: FORMS[name]})
+    assert (result.exit_code, names) == (0, ["zoë 1", "zoë 2"]), result.output
+    assert run_import(tmp_path, {name: FORMS[name]})[0].stdout == "0 spans stored, 2 already there, 0 rejected\n"
+
+
+@pytest.mark.parametrize(
+    ("bad_line", "cause"),
+    [
+        (as_json(9)[:-20], "truncated"),
+        (b"do-not-echo", "not an OTLP trace request"),
+        (b'{"resourceLogs":[{}]}', "only traces"),
+        (b'{"resource_spans":[{}]}', "resourceSpans"),
+        (b'{"other":"do-not-echo"}', "no resourceSpans"),
+        (as_json(0), "1 spans were rejected"),
+    ],
+)
+def test_a_bad_line_is_named_and_the_rest_kept(tmp_path, bad_line, cause):
+    result, names = run_import(tmp_path, {"a.jsonl": b"\n".join([as_json(1), bad_line, as_json(2)])})
+    assert (result.exit_code, names) == (2, ["zoë 1", "zoë 2"])
+    assert result.stderr.startswith(f"{tmp_path}/a.jsonl:2: ")
+    assert cause in result.stderr
+    assert "do-not-echo" not in result.output
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("absent.json", None, "No such file"),
+        ("empty.json", b"", "empty"),
+        ("wide.json", as_json(9).decode().encode("utf-16"), "UTF-16"),
+        ("cut.gz", gzip.compress(as_json(9))[:-9], "cut short"),
+        ("cut.pb", framed(PROTOBUF[0])[:-3], "cut short"),
+        ("broken.pb", b"\n\xff\xff", "not an OTLP"),
+        ("pretty.json", as_json(9, indent=1).replace(b'"name":', b'"name"'), "line 10"),
+    ],
+)
+def test_a_bad_file_is_named_and_the_others_kept(tmp_path, name, content, cause):
+    result, names = run_import(tmp_path, {name: content, "good.jsonl": LINES})
+    assert (result.exit_code, names) == (2, ["zoë 1", "zoë 2"])
+    assert name in result.stderr
+    assert cause in result.stderr

@@ -1,0 +1,156 @@
+import orjson
+import pytest
+from opentelemetry.proto.common.v1.common_pb2 import KeyValue
+
+from sealspan_processors import otlp_view_pb2 as otlp
+from sealspan_processors.decode import decode_request
+from sealspan_processors.errors import RequestTooLargeError
+from sealspan_processors.infer import InferenceRules
+from sealspan_processors.pipeline import Pipeline
+from sealspan_processors.redact import RedactionRules, Redactor
+from tests.support.otlp import action, key_values, request, span
+
+STABLE = {"http.request.method": "POST", "url.full": "https://api.example/v1/items"}
+
+
+def process(body, **rules):
+    return Pipeline(Redactor(RedactionRules(), b"key"), InferenceRules(**rules)).process(decode_request(body), "local")
+
+
+def bodies(one, **rules):
+    return dict(process(request(one), **rules).evidence[0])
+
+
+def client(attributes, **fields):
+    return span("POST", attributes, kind=3, **fields)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "target"),
+    [
+        (STABLE, ("https", "api.example", 443, "/v1/items")),
+        ({"http.method": "POST", "http.url": "http://u:p@API.example:81?a=b"}, ("http", "api.example", 81, "/")),
+        (STABLE | {"url.full": "http://[::1]:8080/a#b"}, ("http", "::1", 8080, "/a")),
+        (
+            STABLE | {"url.full": "https://h.example/hooks/VoF4noi1AnVDmMw5sZnXbWK3G3"},
+            ("https", "h.example", 443, "/hooks/{id}"),
+        ),
+        (STABLE | {"url.template": "/v1/{thing}"}, ("https", "api.example", 443, "/v1/{thing}")),
+        (
+            STABLE | {"url.full": "/rel", "server.address": "h.example", "server.port": "81"},
+            (None, "h.example", 81, "/rel"),
+        ),
+        (
+            {"http.method": "POST", "http.scheme": "http", "http.host": "h.example:81", "http.target": "/a?b=c"},
+            ("http", "h.example", 81, "/a"),
+        ),
+    ],
+)
+def test_a_stock_span_gives_its_target(attributes, target):
+    found = bodies(client(attributes))["action"]["action"]
+    assert tuple(found.get(name) for name in ("protocol", "host", "port", "path_template")) == target
+    assert found["method"] == "POST"
+
+
+@pytest.mark.parametrize(
+    ("error_type", "message", "state"),
+    [
+        ("ReadTimeout", "Read timed out.", "timeout"),
+        ("23", "", "timeout"),
+        ("*url.Error", "context deadline exceeded", "timeout"),
+        ("ConnectTimeout", "", "not_sent"),
+        ("httpx.ConnectError", "[Errno 111] Connection refused", "not_sent"),
+        ("java.net.UnknownHostException", "api.example", "not_sent"),
+        ("ConnectionError", "HTTPSConnectionPool(host='api.example', port=443): NewConnectionError", "not_sent"),
+        (
+            "ConnectionError",
+            "HTTPSConnectionPool(host='elsewhere.example', port=443): NewConnectionError",
+            "interrupted",
+        ),
+        ("ConnectionError", "('Connection aborted.', RemoteDisconnected())", "interrupted"),
+        ("ServerDisconnectError", "", "interrupted"),
+        ("ReadTimeout", "timed out reading /status/connection refused", "timeout"),
+    ],
+)
+def test_only_a_failure_to_connect_reads_as_not_sent(error_type, message, state):
+    event = {
+        "name": "exception",
+        "attributes": key_values({"exception.type": error_type, "exception.message": message}),
+    }
+    assert bodies(client(STABLE, status={"code": 2}, events=[event]))["action"]["outcome"]["state"] == state
+
+
+def test_any_answer_is_completed_and_none_is_not():
+    answered = client(STABLE | {"http.response.status_code": 503, "error.type": "503"}, status={"code": 2})
+    assert bodies(answered)["action"]["outcome"] == {"state": "completed", "http_status": 503}
+    assert bodies(client(STABLE))["action"]["outcome"] == {"state": "sent"}
+
+
+@pytest.mark.parametrize(
+    ("rules", "journaled"),
+    [
+        ({"enabled": False}, False),
+        ({"hosts": ("*.EXAMPLE",)}, True),
+        ({"hosts": ("other.example",)}, False),
+        ({"hosts": ("*.example",), "exclude_hosts": ("api.*",)}, False),
+    ],
+)
+def test_inference_can_be_narrowed_and_declared_actions_cannot(rules, journaled):
+    assert bool(bodies(client(STABLE), **rules)) == journaled
+    assert bodies(action("act_1", {"action.host": "api.example"}), **rules)
+
+
+@pytest.mark.parametrize(
+    ("channel", "one"),
+    [
+        ("database", client({"db.system": "postgresql", "db.operation": "DELETE", "net.peer.name": "h.example"})),
+        ("messaging", span("send", {"messaging.system": "kafka", "server.address": "h.example"}, kind=4)),
+        ("rpc", client({"rpc.system.name": "grpc", "rpc.method": "Pay/Charge", "server.address": "h.example"})),
+    ],
+)
+def test_other_channels_are_journaled_only_by_rule(channel, one):
+    assert not bodies(one)
+    found = bodies(one, channels=frozenset({channel}))["action"]["action"]
+    assert (found["channel"], found["host"]) == (channel, "h.example")
+
+
+def test_a_server_span_is_no_action():
+    assert not bodies(span("POST", STABLE, kind=2))
+
+
+def test_declared_values_take_the_journals_types():
+    odd = {"action.port": "8443", "outcome.http_status": 201.0, "outcome.bytes_sent": 2**60, "actor.identity": 7}
+    body = bodies(action("act_1", odd | {"outcome.state": "success"}, dropped_attributes_count=4))["action"]
+    assert (body["action"]["port"], body["actor"]) == (8443, {"identity": "7"})
+    assert body["outcome"] == {"http_status": 201, "reported_state": "success"}
+    assert body["incomplete"] == {"dropped_attributes": 4, "missing": ["outcome.state"]}
+
+
+def test_one_span_can_report_an_approval_and_its_action():
+    found = bodies(action("act_1", {"approval.decision": "approved", "approval.approver": "release-approver"}))
+    assert found["approval"]["approval"] == {
+        "action_id": "act_1",
+        "decision": "approved",
+        "approver": "release-approver",
+    }
+    assert found["action"]["evidence"] == found["approval"]["evidence"] == "declared"
+
+
+def test_a_broken_or_too_deep_value_costs_only_itself():
+    deep = "bottom"
+    for _ in range(30):
+        deep = [deep]
+    view = otlp.Request.FromString(request(span(attributes={"deep": deep, "kept": 1})))
+    [one] = view.resource_spans[0].scope_spans[0].spans
+    one.name, one.parent_span_id = b"caf\xe9", b"odd"
+    one.attributes.append(KeyValue(key="broken").SerializeToString() + b"\x12\x02\xff\xff")
+    [stored] = process(view.SerializeToString()).spans
+    attributes = orjson.loads(stored.attributes)
+    assert (stored.name, attributes["kept"], attributes["broken"]) == ("caf\ufffd", 1, "[REDACTED:unreadable]")
+    assert "[REDACTED:too-deep]" in stored.attributes
+    assert (stored.parent_span_id, attributes["sealspan.invalid_parent_id"]) == (None, True)
+
+
+def test_a_small_request_cannot_stand_for_gigabytes():
+    with pytest.raises(RequestTooLargeError):
+        process(request(*(span() for _ in range(1000)), service="word " * 100_000))

@@ -1,0 +1,142 @@
+import os
+import ssl
+import subprocess
+import sys
+import urllib.request
+
+import grpc
+import pytest
+import trustme
+
+from sealspan.config import ConfigError, load_config
+from sealspan.receiver.access import check_exposure
+from tests.support.otlp import action, request
+from tests.support.receiver import EXPORT, Receiver, cli
+
+SDK_SENDER = """
+import sys, importlib
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+exporter = importlib.import_module(f"opentelemetry.exporter.otlp.proto.{sys.argv[1]}.trace_exporter")
+provider = TracerProvider()
+provider.add_span_processor(SimpleSpanProcessor(exporter.OTLPSpanExporter()))
+declared = {"edge_type": "external_action", "action.action_id": sys.argv[2]}
+provider.get_tracer("sender").start_span("POST", attributes=declared).end()
+provider.shutdown()
+"""
+TLS = '[tls]\ncert_file = "server.pem"\nkey_file = "server.key"\n'
+
+
+@pytest.fixture
+def authority(tmp_path):
+    ca = trustme.CA()
+    ca.cert_pem.write_to_path(tmp_path / "ca.pem")
+    for name, issued in {"server": ca.issue_cert("127.0.0.1"), "client": ca.issue_cert("billing.example")}.items():
+        issued.cert_chain_pems[0].write_to_path(tmp_path / f"{name}.pem")
+        issued.private_key_pem.write_to_path(tmp_path / f"{name}.key")
+    return ca
+
+
+def make_token(receiver, name, *rights):
+    result = cli("token", name, "--config", receiver.config_file, *(f"--right={right}" for right in rights))
+    assert result.exit_code == 0, result.output
+    return result.stdout.strip()
+
+
+def send_with_sdk(receiver, transport, action_id, **settings):
+    variables = {f"OTEL_EXPORTER_OTLP_{name}": str(value) for name, value in settings.items()}
+    variables["OTEL_EXPORTER_OTLP_ENDPOINT"] = f"https://{getattr(receiver, transport)}"
+    inherited = {name: value for name, value in os.environ.items() if not name.endswith("_CA_BUNDLE")}
+    subprocess.run([sys.executable, "-c", SDK_SENDER, transport, action_id], env=inherited | variables, check=True)
+
+
+def reporters(receiver):
+    return {r["action_id"]: r["reporter"] for r in receiver.sql("from records where kind = 'action'")}
+
+
+def test_tls_and_a_token_through_the_standard_variables(tmp_path, authority):
+    receiver = Receiver(tmp_path, TLS)
+    token = make_token(receiver, "checkout")
+    with receiver:
+        for transport in ("grpc", "http"):
+            header = f"authorization=Bearer%20{token}"
+            send_with_sdk(receiver, transport, transport, CERTIFICATE=tmp_path / "ca.pem", HEADERS=header)
+    assert reporters(receiver) == {"grpc": "checkout", "http": "checkout"}
+    assert token not in receiver.config_file.read_text() + receiver.log.read_text()
+
+
+def test_mutual_tls_names_the_reporter_and_keeps_others_out(tmp_path, authority):
+    config = TLS + 'client_ca_file = "ca.pem"\n[[access.callers]]\nname = "billing"\ncertificate = "billing.example"\n'
+    identity = {"CLIENT_CERTIFICATE": tmp_path / "client.pem", "CLIENT_KEY": tmp_path / "client.key"}
+    with Receiver(tmp_path, config) as receiver:
+        for transport in ("grpc", "http"):
+            send_with_sdk(receiver, transport, transport, CERTIFICATE=tmp_path / "ca.pem", **identity)
+        unlisted, forged = authority.issue_cert("other.example"), trustme.CA().issue_cert("billing.example")
+        for issued in (unlisted, forged, None):
+            key, chain = (issued.private_key_pem.bytes(), issued.cert_chain_pems[0].bytes()) if issued else (None, None)
+            credentials = grpc.ssl_channel_credentials(authority.cert_pem.bytes(), key, chain)
+            with grpc.secure_channel(receiver.grpc, credentials) as channel, pytest.raises(grpc.RpcError):
+                channel.unary_unary(EXPORT)(request(action("intruder")), timeout=20)
+            context = ssl.create_default_context(cafile=tmp_path / "ca.pem")
+            if issued:
+                issued.configure_cert(context)
+            opener = urllib.request.build_opener(
+                urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context)
+            )
+            headers = {"Content-Type": "application/x-protobuf"}
+            with pytest.raises(OSError):
+                opener.open(
+                    urllib.request.Request(f"https://{receiver.http}/v1/traces", request(action("intruder")), headers)
+                )
+    assert reporters(receiver) == {"grpc": "billing", "http": "billing"}
+
+
+def test_rights_are_separate_and_a_span_cannot_promote_itself(tmp_path):
+    receiver = Receiver(tmp_path)
+    sender, gateway = make_token(receiver, "sender"), make_token(receiver, "gateway", "send", "vouch")
+    reader = make_token(receiver, "prometheus", "read")
+    claims = {"upstream_context_source": "authenticated_mcp_client", "evidence": "executor", "reporter": "gateway"}
+    body = request(action("act_1", claims | {"vouched": True}, id=1))
+    with receiver:
+        for token, status, code in [
+            (None, 401, "UNAUTHENTICATED"),
+            ("wrong", 401, "UNAUTHENTICATED"),
+            (reader, 403, "PERMISSION_DENIED"),
+        ]:
+            headers = {"authorization": f"Bearer {token}"} if token else {}
+            assert receiver.post(body, **headers).status == status
+            with pytest.raises(grpc.RpcError) as refusal:
+                receiver.export(body, metadata=list(headers.items()))
+            assert refusal.value.code().name == code
+        for token in (sender, gateway):
+            assert receiver.post(body, authorization=f"bearer {token}").status == 200
+        statuses = [
+            receiver.request("GET", "/metrics", headers={"Authorization": f"Bearer {t}"}).status
+            for t in (sender, reader)
+        ]
+        assert statuses == [403, 200]
+        assert receiver.request("GET", "/readyz").status == 200
+    # The same ids from another reporter do not suppress the first copy.
+    assert receiver.sql("select reporter, evidence, body.vouched from records where kind = 'action' order by seq") == [
+        {"reporter": "sender", "evidence": "declared", "vouched": None},
+        {"reporter": "gateway", "evidence": "declared", "vouched": True},
+    ]
+
+
+CALLER = f'[[access.callers]]\nname = "a"\ntoken_sha256 = "{"0" * 64}"\n'
+
+
+@pytest.mark.parametrize(
+    ("config", "cause"),
+    [
+        ('[receiver]\ngrpc = "0.0.0.0:4317"', "not authenticated"),
+        ('[receiver]\nhttp = "[::]:4318"', "not authenticated"),
+        ('[receiver]\nhttp = "localhost.example:4318"', "not authenticated"),
+        ('[receiver]\nhttp = "0.0.0.0:4318"\n' + CALLER, r"set \[tls\]"),
+        ('[[access.callers]]\nname = "a"\ncertificate = "a.example"', "client_ca_file"),
+    ],
+)
+def test_an_exposed_receiver_needs_authentication_and_tls(tmp_path, config, cause):
+    (tmp_path / "sealspan.toml").write_text(config)
+    with pytest.raises(ConfigError, match=cause):
+        check_exposure(load_config(tmp_path / "sealspan.toml"))
