@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from cryptography import x509
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from sealspan.errors import CheckFailedError, SealspanError
 
@@ -46,6 +47,8 @@ class Authorities:
                     raise SealspanError(f"{path} lacks the authority's own certificate, the one for time stamping")
             except ValueError:
                 raise SealspanError(f"{path} does not hold certificates in PEM form") from None
+            if all(certificate.issuer != certificate.subject for certificate in in_file):
+                raise SealspanError(f"{path} lacks the root certificate: give the authority's whole chain")
             certificates += in_file
         return cls(certificates)
 
@@ -81,4 +84,4 @@ def _signs_timestamps(certificate: x509.Certificate) -> bool:
         usages = certificate.extensions.get_extension_for_class(x509.ExtendedKeyUsage)
     except x509.ExtensionNotFound:
         return False
-    return usages.critical and x509.ExtendedKeyUsageOID.TIME_STAMPING in usages.value
+    return usages.critical and ExtendedKeyUsageOID.TIME_STAMPING in usages.value

@@ -1,0 +1,137 @@
+"""The places that checkpoints are published to. Each keeps, in the store, a copy of what it took."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from http import HTTPStatus
+from pathlib import Path
+from typing import Self
+
+from sealspan.errors import SealspanError, UnavailableError
+from sealspan.journal import merkle
+from sealspan.journal.checkpoint import Checkpoint
+from sealspan.journal.note import Signer, Verifier
+from sealspan.journal.reader import JournalReader, PrunedError
+from sealspan.journal.witness.client import BehindError, ConflictError, ForkedError, WitnessClient, post
+from sealspan.journal.witness.files import WitnessedFiles, keep, read_checkpoint
+
+
+class OtherJournalError(ConflictError):
+    pass
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A signed checkpoint, and the hashes below it."""
+
+    checkpoint: Checkpoint
+    subtree: merkle.Subtree
+    first_seq: int = 0
+
+    @classmethod
+    def of_journal(cls, path: Path) -> Self:
+        journal = JournalReader(path)
+        return cls(journal.checkpoint, journal.subtree, journal.first_seq)
+
+    @classmethod
+    def empty(cls, signer: Signer) -> Self:
+        """What can be signed before a journal exists: every history extends it."""
+        return cls(Checkpoint.sign(0, merkle.EMPTY_ROOT, signer), merkle.subtrees_of([]))
+
+    def root_at(self, size: int) -> bytes:
+        if size == self.checkpoint.size:
+            return self.checkpoint.root
+        return self.subtree(0, size) if size else merkle.EMPTY_ROOT
+
+    def proof_from(self, size: int) -> Sequence[bytes]:
+        """Checked here, so that damage on this disk is never taken for a fork."""
+        head = self.checkpoint
+        proof = merkle.prove_consistency(size, head.size, self.subtree)
+        merkle.check_consistency(size, self.root_at(size), head.size, head.root, proof)
+        return proof
+
+    def check_extends(self, earlier: Checkpoint) -> None:
+        if earlier.origin != self.checkpoint.origin:
+            raise OtherJournalError(f"it holds a checkpoint of another journal, {earlier.origin!r}")
+        if earlier.size > self.checkpoint.size:
+            raise BehindError(earlier.size, self.checkpoint.size)
+        if earlier.size >= self.first_seq:  # Otherwise what it could be compared with has been pruned.
+            self.proof_from(earlier.size)
+            if self.root_at(earlier.size) != earlier.root:
+                raise ForkedError(earlier.size)
+
+
+class Destination(ABC):
+    def __init__(self, files: WitnessedFiles, destination_id: str, name: str) -> None:
+        self.name = name
+        self.copy_path, self.trouble_path = files.checkpoint_path(destination_id), files.trouble_path(destination_id)
+
+    def publish(self, tree: Tree) -> None:
+        """Raises `ConflictError` if the destination holds what the tree does not extend."""
+        keep(self.copy_path, self._deliver(tree).encode())
+
+    @abstractmethod
+    def _deliver(self, tree: Tree) -> str:
+        """Return the checkpoint as the destination now has it."""
+
+
+class Directory(Destination):
+    def __init__(self, files: WitnessedFiles, path: Path) -> None:
+        super().__init__(files, "directory", "directory")
+        self._path = path / "checkpoint"
+
+    def compare(self, tree: Tree) -> Checkpoint | None:
+        """The checkpoint that it holds, which the tree extends."""
+        try:
+            held = read_checkpoint(self._path)
+        except FileNotFoundError:
+            return None
+        tree.check_extends(held)
+        return held
+
+    def _deliver(self, tree: Tree) -> str:
+        self.compare(tree)
+        keep(self._path, str(tree.checkpoint).encode())
+        return str(tree.checkpoint)
+
+
+class Witness(Destination):
+    def __init__(self, files: WitnessedFiles, url: str, key: Verifier, timeout: float) -> None:
+        super().__init__(files, f"witness-{key.key_id.hex()}", f"{key.name}+{key.key_id.hex()}")
+        self._client = WitnessClient(url, key, timeout)
+
+    def compare(self, tree: Tree) -> Checkpoint:
+        """The protocol's only way to ask a witness what it holds is to offer it a checkpoint."""
+        self._deliver(tree)
+        return tree.checkpoint
+
+    def _deliver(self, tree: Tree) -> str:
+        try:
+            return str(self._client.cosign(tree.checkpoint, tree.proof_from))
+        except PrunedError:
+            raise SealspanError(
+                "the last checkpoint that it saw ends among records that have been pruned, so no proof can reach it"
+            ) from None
+
+
+class Timestamps(Destination):
+    def __init__(self, files: WitnessedFiles, url: str, certificate: Path, timeout: float) -> None:
+        from sealspan.journal.witness.timestamp import Authorities  # Needs an extra.
+
+        super().__init__(files, "timestamps", "timestamps")
+        self._files, self._url, self._timeout = files, url, timeout
+        self._authority = Authorities.load(certificate)
+
+    def _deliver(self, tree: Tree) -> str:
+        from sealspan.journal.witness.timestamp import timestamp_request
+
+        token_path, message = self._files.token_path(tree.checkpoint.size), str(tree.checkpoint).encode()
+        if not token_path.exists():  # A later timestamp of the same checkpoint would prove less.
+            request, nonce = timestamp_request(message)
+            status, reply = post(self._url, request, self._timeout, "application/timestamp-query")
+            if status != HTTPStatus.OK:
+                raise UnavailableError(f"it answered {status}")
+            self._authority.stamped_at(reply, message, nonce)
+            keep(token_path.with_suffix(".checkpoint"), message)
+            keep(token_path, reply)
+        return str(tree.checkpoint)
