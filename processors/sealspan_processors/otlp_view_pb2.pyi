@@ -187,3 +187,21 @@ class KeyOnly(_message.Message):
     KEY_FIELD_NUMBER: _ClassVar[int]
     key: bytes
     def __init__(self, key: _Optional[bytes] = ...) -> None: ...
+
+class TextList(_message.Message):
+    __slots__ = ("values",)
+    class Pair(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: TextList.Text
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[TextList.Text, _Mapping]] = ...) -> None: ...
+    class Text(_message.Message):
+        __slots__ = ("string_value",)
+        STRING_VALUE_FIELD_NUMBER: _ClassVar[int]
+        string_value: str
+        def __init__(self, string_value: _Optional[str] = ...) -> None: ...
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    values: _containers.RepeatedCompositeFieldContainer[TextList.Pair]
+    def __init__(self, values: _Optional[_Iterable[_Union[TextList.Pair, _Mapping]]] = ...) -> None: ...
