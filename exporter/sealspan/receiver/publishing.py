@@ -18,8 +18,9 @@ from sealspan.journal.checkpoint import Checkpoint
 from sealspan.journal.keys import load_signer
 from sealspan.journal.note import Signer
 from sealspan.journal.witness.client import ConflictError
-from sealspan.journal.witness.destinations import Destination, Directory, OtherJournalError, Timestamps, Tree, Witness
+from sealspan.journal.witness.destinations import Destination, Directory, Timestamps, Witness
 from sealspan.journal.witness.files import Trouble, WitnessedFiles, keep, read_checkpoint, read_trouble
+from sealspan.journal.witness.tree import OtherJournalError, Tree
 from sealspan.layout import Layout
 from sealspan.receiver.background import Job, cause_of
 
@@ -68,7 +69,7 @@ class _Publisher:
 
     def run(self) -> None:
         try:
-            self._destination.publish(tree := Tree.of_journal(self._layout.journal))
+            self._destination.publish(tree := Tree.of_store(self._layout))
         except Exception as error:
             self._failures.inc()
             if _is_fork(error):
@@ -92,7 +93,7 @@ def published_checkpoints(layout: Layout, config: Config) -> list[Checkpoint]:
     if not keepers and not files.path.exists():
         return []
     if layout.journal.exists():
-        tree = Tree.of_journal(layout.journal)
+        tree = Tree.of_store(layout)
     elif (key_path := config.journal.key_file or layout.signing_key).exists():
         tree = Tree.empty(load_signer(key_path))
     else:

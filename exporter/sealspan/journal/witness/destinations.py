@@ -1,64 +1,16 @@
 """The places that checkpoints are published to. Each keeps, in the store, a copy of what it took."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
-from typing import Self
 
 from sealspan.errors import SealspanError, UnavailableError
-from sealspan.journal import merkle
 from sealspan.journal.checkpoint import Checkpoint
-from sealspan.journal.note import Signer, Verifier
-from sealspan.journal.reader import JournalReader, PrunedError
-from sealspan.journal.witness.client import BehindError, ConflictError, ForkedError, WitnessClient, post
+from sealspan.journal.note import Verifier
+from sealspan.journal.reader import PrunedError
+from sealspan.journal.witness.client import WitnessClient, post
 from sealspan.journal.witness.files import WitnessedFiles, keep, read_checkpoint
-
-
-class OtherJournalError(ConflictError):
-    pass
-
-
-@dataclass(frozen=True)
-class Tree:
-    """A signed checkpoint, and the hashes below it."""
-
-    checkpoint: Checkpoint
-    subtree: merkle.Subtree
-    first_seq: int = 0
-
-    @classmethod
-    def of_journal(cls, path: Path) -> Self:
-        journal = JournalReader(path)
-        return cls(journal.checkpoint, journal.subtree, journal.first_seq)
-
-    @classmethod
-    def empty(cls, signer: Signer) -> Self:
-        """What can be signed before a journal exists: every history extends it."""
-        return cls(Checkpoint.sign(0, merkle.EMPTY_ROOT, signer), merkle.subtrees_of([]))
-
-    def root_at(self, size: int) -> bytes:
-        if size == self.checkpoint.size:
-            return self.checkpoint.root
-        return self.subtree(0, size) if size else merkle.EMPTY_ROOT
-
-    def proof_from(self, size: int) -> Sequence[bytes]:
-        """Checked here, so that damage on this disk is never taken for a fork."""
-        head = self.checkpoint
-        proof = merkle.prove_consistency(size, head.size, self.subtree)
-        merkle.check_consistency(size, self.root_at(size), head.size, head.root, proof)
-        return proof
-
-    def check_extends(self, earlier: Checkpoint) -> None:
-        if earlier.origin != self.checkpoint.origin:
-            raise OtherJournalError(f"it holds a checkpoint of another journal, {earlier.origin!r}")
-        if earlier.size > self.checkpoint.size:
-            raise BehindError(earlier.size, self.checkpoint.size)
-        if earlier.size >= self.first_seq:  # Otherwise what it could be compared with has been pruned.
-            self.proof_from(earlier.size)
-            if self.root_at(earlier.size) != earlier.root:
-                raise ForkedError(earlier.size)
+from sealspan.journal.witness.tree import Tree
 
 
 class Destination(ABC):
@@ -102,7 +54,10 @@ class Witness(Destination):
 
     def compare(self, tree: Tree) -> Checkpoint:
         """The protocol's only way to ask a witness what it holds is to offer it a checkpoint."""
-        self._deliver(tree)
+        if tree.checkpoint.size:
+            self.publish(tree)
+        else:
+            self._deliver(tree)  # There is no store yet to keep a copy in.
         return tree.checkpoint
 
     def _deliver(self, tree: Tree) -> str:

@@ -24,6 +24,10 @@ class Trouble(msgspec.Struct, frozen=True):
 class WitnessedFiles:
     path: Path
 
+    @property
+    def pruned_hashes_path(self) -> Path:
+        return self.path / "pruned-hashes.json"
+
     def checkpoint_path(self, destination_id: str) -> Path:
         """The newest checkpoint that a destination took, with its cosignature if it gave one."""
         return self.path / f"{destination_id}.checkpoint"
