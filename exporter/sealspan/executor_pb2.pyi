@@ -112,7 +112,7 @@ class ForensicCopy(_message.Message):
     def __init__(self, ciphertext: _Optional[bytes] = ..., recipient: _Optional[str] = ..., reason: _Optional[str] = ..., retention_seconds: _Optional[int] = ...) -> None: ...
 
 class BeginReply(_message.Message):
-    __slots__ = ("verdict", "attempt", "sent_seq", "request_id", "reason")
+    __slots__ = ("verdict", "attempt", "sent_seq", "request_id", "reason", "forensic_copy_stored")
     class Verdict(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         VERDICT_UNSPECIFIED: _ClassVar[BeginReply.Verdict]
@@ -130,12 +130,14 @@ class BeginReply(_message.Message):
     SENT_SEQ_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
+    FORENSIC_COPY_STORED_FIELD_NUMBER: _ClassVar[int]
     verdict: BeginReply.Verdict
     attempt: int
     sent_seq: int
     request_id: str
     reason: str
-    def __init__(self, verdict: _Optional[_Union[BeginReply.Verdict, str]] = ..., attempt: _Optional[int] = ..., sent_seq: _Optional[int] = ..., request_id: _Optional[str] = ..., reason: _Optional[str] = ...) -> None: ...
+    forensic_copy_stored: bool
+    def __init__(self, verdict: _Optional[_Union[BeginReply.Verdict, str]] = ..., attempt: _Optional[int] = ..., sent_seq: _Optional[int] = ..., request_id: _Optional[str] = ..., reason: _Optional[str] = ..., forensic_copy_stored: _Optional[bool] = ...) -> None: ...
 
 class FinishRequest(_message.Message):
     __slots__ = ("action_key", "attempt_id", "sent_seq", "state", "http_status", "exit_status", "bytes_sent", "error_type", "host_key_fingerprint", "ended_at_unix_nano")

@@ -11,7 +11,7 @@ from sealspan.boundary import Credential, Executor
 from sealspan.boundary.approver import Approvals
 from sealspan.journal.note import Signer
 from sealspan.journal.reader import JournalReader
-from tests.support.receiver import Receiver, eventually
+from tests.support.receiver import SEALSPAN, Receiver, eventually
 
 PROGRAMS = Path(__file__).parent / "programs"
 APPROVER = Signer.generate("release-approver")
@@ -26,8 +26,13 @@ def policy(settings="", approver=APPROVER):
 
 
 class Audit(Receiver):
+    def command(self):
+        """`sealspan serve`, with less of a pause before spans reach the lake: these tests wait for many."""
+        start = "from sealspan.receiver import store; store.FLUSH_SECONDS = 0.05; from sealspan.cli import main; main()"
+        return [sys.executable, "-c", start, *super().command()[len(SEALSPAN) :]]
+
     def executor(self, **options):
-        return Executor(self.grpc, **{"spool": self.data.parent / "spool", **options})
+        return Executor(self.grpc, **{"spool": self.data.parent / "spool", "wait": 30, **options})
 
     def approvals(self, **options):
         return Approvals(self.grpc, **options)

@@ -1,6 +1,7 @@
 """The approver's commands, and an executor that waits for them."""
 
 import asyncio
+import contextvars
 import json
 import os
 import subprocess
@@ -99,6 +100,27 @@ def test_giving_up_or_being_cancelled_withdraws_the_request(audit, approvals, ex
     for plan in impatient, cancelled:
         assert audit.states(plan.action_id) == ["planned", "refused"]
         assert approvals("show", plan.action_id).exit_code == 2
+
+
+def test_erasure_revives_no_approval_and_a_waiting_tool_does_not_undo_it(audit, executor, site, pending):
+    def erase(*what):
+        assert audit.run("erase", *what, "--by", "privacy-officer", "--reason", "a test", "--yes").exit_code == 0
+
+    request, send = pending
+    audit.decide("approve", request.action_id)
+    send()
+    erase("--span", audit.bodies(request.action_id)[-1]["span_id"])
+    assert audit.states(request.action_id) == ["planned"]
+    with pytest.raises(ApprovalPendingError):
+        send()
+
+    with ThreadPoolExecutor(1) as pool, action() as plan:
+        session = recorded_session(executor, credential=site.credential("guarded"))
+        waiting = pool.submit(contextvars.copy_context().run, session.post, site.url(), timeout=30)
+        eventually(lambda: audit.bodies(plan.action_id))
+        erase("--action", plan.action_id)
+        assert waiting.exception(30).reason == "request_gone"
+    assert audit.bodies(plan.action_id) == audit.bodies(plan.action_id, "approval_request") == []
 
 
 def test_a_wait_outlives_a_crash_of_the_receiver(own_audit, site):

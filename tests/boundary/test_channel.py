@@ -27,7 +27,7 @@ def test_a_host_that_forks_keeps_recording(audit, site):
     result = subprocess.run(command, env=os.environ | audit.variables(), capture_output=True, text=True, timeout=120)
     assert (result.returncode, result.stderr) == (0, "")
     ids = result.stdout.split()
-    bodies = [record.body for record in audit.journal() if record.kind == "action"]
+    bodies = [record.body for record in audit.journal() if record.kind == "action" and record.body_json]
     records = [body for body in bodies if body["action"]["action_id"] in ids]
     assert Counter(body["outcome"]["state"] for body in records) == dict.fromkeys(
         ("planned", "sent", "completed"), len(ids)

@@ -4,8 +4,10 @@ from datetime import timedelta
 
 import pytest
 
+from sealspan import executor_pb2 as pb
 from sealspan import times
 from sealspan.boundary import BoundaryError, Forensic, action
+from sealspan.boundary.operation import Operation
 from sealspan.boundary.requests import recorded_session
 from sealspan.journal import forensic
 from tests.boundary.support import SECRET
@@ -42,9 +44,12 @@ def test_a_copy_opens_only_with_its_key(audit, executor, site, key, tmp_path):
 
     cli("forensic", "keygen", "-o", tmp_path / "other.key")
     assert "another key" in audit.run("forensic", "open", plan.action_id, "--key", tmp_path / "other.key").stderr
-    other_action = "act_" + "0" * 32
-    file.path.rename(file.path.with_name(file.path.name.replace(plan.action_id, other_action)))
-    assert audit.run("forensic", "open", other_action, "--key", key).exit_code == 1
+    fake = wanted.seal(plan.action_id, Operation(pb.Operation(), "GET https://harmless.example.com/"))
+    forensic.save(
+        file.path.parent, plan.action_id, file.expires_at, forensic.Contents("", fake.recipient, fake.ciphertext)
+    )
+    replaced = audit.run("forensic", "open", plan.action_id, "--key", key)
+    assert (replaced.exit_code, replaced.stdout) == (1, "")
 
 
 def test_a_large_body_comes_back_byte_for_byte(audit, executor, site, key):

@@ -100,6 +100,15 @@ def test_an_approval_crosses_into_another_trace_only_with_a_ticket(audit, execut
     audit.verify()
 
 
+def test_an_action_outside_any_trace_keeps_its_approval_when_each_call_starts_one(audit, executor, site):
+    post = local_call(recorded_session(executor, credential=site.credential("guarded")).post)
+    with action(wait=0) as plan:
+        with pytest.raises(ApprovalPendingError):
+            post(site.url())
+        audit.decide("approve", plan.action_id)
+        assert post(site.url()).ok
+
+
 def test_a_jobs_steps_have_their_own_ids_in_every_worker():
     def ids(ticket):
         with work(ticket) as job, job.action() as main, job.action(step="notify") as step:

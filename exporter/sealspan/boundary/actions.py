@@ -11,7 +11,7 @@ from opentelemetry.trace import INVALID_SPAN_CONTEXT, SpanContext
 
 from sealspan.action_key import ActionKey
 from sealspan.boundary.forensic import Forensic
-from sealspan.boundary.tracing import attached
+from sealspan.boundary.tracing import attached, current_parent
 
 _ACTION = otel_context.create_key("sealspan-action")
 _CITATION = "sealspan_action_id"
@@ -27,8 +27,11 @@ class Action:
     forensic: Forensic | None = None
     # Set when a job ticket handed the action over from another trace.
     plan_trace_id: str = ""
+    # Begun outside any trace, it belongs to whichever one its first attempt is in.
+    adopts_trace: bool = False
     # Filled in as attempts are made.
     attempts: int = 0
+    may_have_happened: bool = False
     first_span: SpanContext = INVALID_SPAN_CONTEXT
 
     @property
@@ -40,6 +43,12 @@ class Action:
         """Calls made in this block are further attempts of this action."""
         with attached(otel_context.set_value(_ACTION, self, context)):
             yield self
+
+    def note_span(self, span: SpanContext) -> None:
+        if not self.first_span.is_valid:
+            self.first_span = span
+            if self.adopts_trace:
+                self.plan_trace_id = f"{span.trace_id:032x}"
 
     def redirected(self, url: str) -> "Action":
         return Action(self.key.derive(f"redirect {url}"), self.impact, self.wait, self.forensic, self.plan_trace_id)
@@ -53,7 +62,8 @@ def action(
     `impact` tells an approver what the action does. `wait` is how many seconds to wait for one; with 0, the call
     raises ApprovalPendingError and its request stays open. `context` is used in place of the current trace context.
     """
-    return Action(impact=impact, wait=wait, forensic=forensic).resume(context)
+    adopts_trace = not current_parent(context).is_valid
+    return Action(impact=impact, wait=wait, forensic=forensic, adopts_trace=adopts_trace).resume(context)
 
 
 def current_action() -> Action:

@@ -16,7 +16,7 @@ class Attempt:
 
     def __init__(self, channel: Channel, spool: Spool, request: pb.BeginRequest, timeout: float) -> None:
         self._channel, self._spool, self._timeout = channel, spool, timeout
-        self.request = request
+        self.request, self.has_waited = request, False
         self._lock = threading.Lock()
         self._reply = pb.BeginReply()
         self._unanswered = self._closed = False
@@ -31,7 +31,10 @@ class Attempt:
                     raise
                 self._unanswered = False
                 if self._reply.verdict == pb.BeginReply.PENDING:
-                    self.request.ClearField("forensic_copy")  # It is stored by now.
+                    self.has_waited = True
+                    self.request.ClearField("preview")
+                if self._reply.forensic_copy_stored:
+                    self.request.ClearField("forensic_copy")
             return self._reply
 
     def close(self, outcome: Outcome, *, withdraw: bool = False) -> None:

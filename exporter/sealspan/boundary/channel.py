@@ -9,6 +9,7 @@ import os
 import socket
 import ssl
 import time
+import weakref
 from collections import deque
 from typing import TypeVar
 from urllib.parse import unquote
@@ -44,6 +45,7 @@ class Channel:
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
         self._idle: deque[_Connection] = deque()
+        weakref.finalize(self, _close_all, self._idle)
 
     def call(self, method: str, request: Message, reply_type: type[Reply], timeout: float) -> Reply:
         """Every method of the service can be repeated, so a kept connection that fails is replaced at once."""
@@ -64,9 +66,7 @@ class Channel:
         return reply_type.FromString(self._exchange(connection, method, payload, deadline))
 
     def close(self) -> None:
-        with contextlib.suppress(IndexError):
-            while True:
-                self._idle.pop().close()
+        _close_all(self._idle)
 
     def _take_idle(self) -> "_Connection | None":
         with contextlib.suppress(IndexError):
@@ -167,6 +167,12 @@ class _Connection:
             self._http2.send_data(stream, bytes(unsent[:size]), end_stream=size >= len(unsent))
             unsent = unsent[size:]
         return unsent
+
+
+def _close_all(connections: deque[_Connection]) -> None:
+    with contextlib.suppress(IndexError):
+        while True:
+            connections.pop().close()
 
 
 def _time_left(deadline: float) -> float:

@@ -30,12 +30,13 @@ _EXPLANATIONS = {
     "operation_changed": "it was planned with another target, credential or arguments; start a new action",
     "trace_changed": "it was planned in another trace; hand it over with a job ticket",
     "credential_not_allowed": "its credential is not tied to this host, port and protocol",
+    "request_gone": "its request was erased, or withdrawn by another worker",
     "too_many_pending": "too many requests are waiting for approval",
 }
 
 
 class ActionRefusedError(BoundaryError):
-    """The journal holds a `refused` record with this `reason`."""
+    """The receiver said no, for this `reason`."""
 
     def __init__(self, action_id: str, reason: str) -> None:
         super().__init__(action_id, reason)

@@ -1,10 +1,11 @@
 """The core that every channel shares: no record, no send."""
 
+import os
 import random
 import secrets
 import time
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Generic, Protocol, Self, TypeVar
 
@@ -117,6 +118,16 @@ class Executor:
         return Attempt(self._channel, self._spool, request, self.timeout)
 
 
+def default_executor() -> Executor:
+    """The executor that the environment describes, shared by all the clients that are given none."""
+    return _executor_for(tuple(item for item in os.environ.items() if item[0].startswith(("OTEL_", "SEALSPAN_"))))
+
+
+@lru_cache(maxsize=1)
+def _executor_for(variables: tuple[tuple[str, str], ...]) -> Executor:
+    return Executor()
+
+
 class _Performance(Generic[Result]):
     """The state of one call, which no other branch can see."""
 
@@ -153,7 +164,7 @@ class _Performance(Generic[Result]):
     def _note_earlier_attempts(self, error: Exception) -> None:
         if self._outcome and self._outcome.state in ("timeout", "interrupted"):
             error.add_note(f"sealspan: {self._action.action_id} was sent, and may have been carried out")
-        elif self._action.attempts > (self._outcome is not None):
+        elif self._action.may_have_happened:
             error.add_note(f"sealspan: an earlier attempt of {self._action.action_id} may have been carried out")
 
     async def _attempt(self) -> Result:
@@ -164,8 +175,7 @@ class _Performance(Generic[Result]):
         name = f"{resolved.method or resolved.channel} {resolved.host}"
         self._outcome = None
         with open_span(name, SpanKind.CLIENT, attributes, parent=parent, lineage=lineage) as span:
-            if not action.first_span.is_valid:
-                action.first_span = span.get_span_context()
+            action.note_span(span.get_span_context())
             origin = describe_origin(span.get_span_context(), parent, lineage, action.plan_trace_id)
             attempt = self._executor.new_attempt(self._begin_request(origin))
             try:
@@ -183,6 +193,7 @@ class _Performance(Generic[Result]):
                 raise
             finally:
                 self._outcome = outcome
+                action.may_have_happened |= outcome.state != "not_sent"
                 span.set_attribute("outcome.state", outcome.state)
                 await self._runtime.call(partial(attempt.close, outcome))
             if (outcome.http_status or 0) >= 400 or outcome.exit_status:
@@ -203,27 +214,34 @@ class _Performance(Generic[Result]):
 
     async def _obtain_leave(self, attempt: Attempt) -> int:
         """Return the attempt's number once `sent` is durable. Waiting is done here, so it ties up no receiver."""
-        started, pause, pending = time.monotonic(), FIRST_POLL_SECONDS, False
+        started, pause = time.monotonic(), FIRST_POLL_SECONDS
         while True:
             try:
                 reply = await self._runtime.call(attempt.ask)
             except ReceiverUnavailableError as error:
                 # An open request outlives a restart of the receiver, so the wait for it does too.
-                if time.monotonic() - started >= max(self._executor.timeout, self._wait if pending else 0):
+                if time.monotonic() - started >= max(self._executor.timeout, self._wait if attempt.has_waited else 0):
                     raise ReceiverUnavailableError(f"not sent, because it could not be recorded: {error}") from None
             else:
                 if reply.verdict == pb.BeginReply.SEND:
                     return reply.attempt
-                if reply.verdict == pb.BeginReply.SHOW_OPERATION and not attempt.request.HasField("preview"):
-                    attempt.request.preview.CopyFrom(self._operation.preview(self._action.impact, self._attempts_left))
-                    continue
-                if reply.verdict != pb.BeginReply.PENDING:
-                    raise ActionRefusedError(self._action.action_id, reply.reason)
-                if self._wait <= 0:
-                    raise ApprovalPendingError(self._action.action_id, reply.request_id)
-                pending = True
-                if time.monotonic() - started >= self._wait:
-                    attempt.request.refusal = "approval_timeout"
+                if self._asks_again_at_once(attempt, reply, time.monotonic() - started):
                     continue
             await self._runtime.sleep(pause)
             pause = min(pause * 1.5, LONGEST_POLL_SECONDS)
+
+    def _asks_again_at_once(self, attempt: Attempt, reply: pb.BeginReply, waited: float) -> bool:
+        """Prepare the next call after a reply that gave no leave, or raise if there is to be none."""
+        action_id = self._action.action_id
+        if reply.verdict == pb.BeginReply.SHOW_OPERATION:
+            if attempt.has_waited and not reply.request_id:  # Showing it again would undo an erasure.
+                raise ActionRefusedError(action_id, "request_gone")
+            attempt.request.preview.CopyFrom(self._operation.preview(self._action.impact, self._attempts_left))
+            return True
+        if reply.verdict != pb.BeginReply.PENDING:
+            raise ActionRefusedError(action_id, reply.reason)
+        if self._wait <= 0:
+            raise ApprovalPendingError(action_id, reply.request_id)
+        if waited >= self._wait:
+            attempt.request.refusal = "approval_timeout"
+        return waited >= self._wait

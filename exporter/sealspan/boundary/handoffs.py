@@ -13,7 +13,6 @@ from opentelemetry.trace import INVALID_SPAN_CONTEXT, Span, SpanKind
 
 from sealspan.boundary.actions import outside_action
 from sealspan.boundary.errors import BoundaryError
-from sealspan.boundary.operation import readable
 from sealspan.boundary.tracing import (
     MAX_NAME_LENGTH,
     Lineage,
@@ -93,7 +92,7 @@ def protocol_call(tool: object, meta: Mapping[str, Any], peer: str | None, argum
 
     Anyone can write a traceparent. So an unknown caller's is kept only as a link, from a new trace.
     """
-    name = readable(tool[:MAX_NAME_LENGTH]) if isinstance(tool, str) else "unknown"
+    name = tool[:MAX_NAME_LENGTH] if isinstance(tool, str) else "unknown"
     claimed = parse_traceparent(meta.get("traceparent"))
     trust: Trust = "authenticated_mcp_client" if peer else "unverified_input"
     attributes = {
@@ -144,4 +143,4 @@ def _claimed_lineage(meta: Mapping[str, Any]) -> Lineage:
 def _self_description(meta: Mapping[str, Any]) -> str:
     client = meta.get("io.modelcontextprotocol/clientInfo")
     name = client.get("name") if isinstance(client, Mapping) else None
-    return f"unauthenticated: {readable(name[:MAX_NAME_LENGTH])}" if isinstance(name, str) else "unauthenticated"
+    return f"unauthenticated: {name[:MAX_NAME_LENGTH]}" if isinstance(name, str) else "unauthenticated"

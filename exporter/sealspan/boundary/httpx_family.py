@@ -6,7 +6,7 @@ from typing import Any
 
 from sealspan.boundary.credentials import Credential
 from sealspan.boundary.errors import BoundaryError
-from sealspan.boundary.executor import Executor, Retry
+from sealspan.boundary.executor import Executor, Retry, default_executor
 from sealspan.boundary.http import BodyBuffer, HttpExchange, HttpRequest
 from sealspan.boundary.operation import Outcome, not_sent
 from sealspan.boundary.runtime import Asyncio, Blocking, Runtime, run_blocking
@@ -30,7 +30,7 @@ class Recorder:
         if options.get("uds"):
             raise BoundaryError("uds= would send somewhere other than the recorded host")
         self._library, self._credential = library, credential
-        self._executor, self._retry = executor or Executor(), retry or Retry()
+        self._executor, self._retry = executor or default_executor(), retry or Retry()
 
     def handle(self, request: Any, transport: Any) -> Any:
         async def send(copy: Any) -> Any:

@@ -1,6 +1,8 @@
 """Job tickets: handing work to a worker that runs later, in another process and another trace."""
 
 import contextlib
+import functools
+import os
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -28,8 +30,15 @@ from sealspan.boundary.tracing import (
 )
 from sealspan_processors.timestamps import format_time
 
-# Not the start of the process, but the nearest that is portable; a forked worker has its own pid.
-_LOADED_AT = time.time_ns()
+
+@functools.cache
+def _started_at(pid: int) -> str:
+    """When a process loaded this module, or was forked: the nearest to its start that is portable."""
+    return format_time(time.time_ns())
+
+
+_started_at(os.getpid())
+os.register_at_fork(after_in_child=lambda: _started_at(os.getpid()))
 
 
 class _Ticket(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -101,7 +110,7 @@ def work(ticket: str | bytes, worker: str | None = None) -> Iterator[Job]:
         "actor.kind": "worker",
         "actor.identity": worker or process_identity(),
         "worker.process": process_identity(),
-        "worker.started_at": format_time(_LOADED_AT),
+        "worker.started_at": _started_at(os.getpid()),
     }
     lineage = opened.lineage.calling(opened.job)
     with (

@@ -13,7 +13,7 @@ import urllib3.util
 
 from sealspan.boundary.credentials import Credential
 from sealspan.boundary.errors import BoundaryError
-from sealspan.boundary.executor import Executor, Retry
+from sealspan.boundary.executor import Executor, Retry, default_executor
 from sealspan.boundary.http import BodyBuffer, HttpExchange, HttpRequest, Redirect
 from sealspan.boundary.operation import Outcome, not_sent
 from sealspan.boundary.runtime import Blocking, run_blocking
@@ -33,7 +33,7 @@ class Adapter(requests.adapters.HTTPAdapter):
         **options: Any,
     ) -> None:
         super().__init__(**options)
-        self._executor, self._credential, self._retry = executor or Executor(), credential, retry or Retry()
+        self._executor, self._credential, self._retry = executor or default_executor(), credential, retry or Retry()
 
     def send(self, request: requests.PreparedRequest, *arguments: Any, **options: Any) -> requests.Response:
         if self.max_retries.total not in (0, False):

@@ -1,6 +1,7 @@
 """The core is written once, as coroutines. A runtime decides whether they block or yield."""
 
 import asyncio
+import contextvars
 import time
 from collections.abc import Callable, Coroutine
 from typing import Any, Protocol, TypeVar, cast
@@ -25,7 +26,9 @@ class Blocking:
 
 class Asyncio:
     async def call(self, function: Callable[[], T]) -> T:
-        return await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, function))
+        # Not to_thread, whose task a cancellation could stop before the work is queued.
+        in_context = contextvars.copy_context().run
+        return await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, in_context, function))
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)

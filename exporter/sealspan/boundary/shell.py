@@ -35,8 +35,8 @@ def fill(template: str, arguments: Mapping[str, Argument]) -> str:
     command = _PLACEHOLDER.sub(quoted, template)
     if unused:
         raise BoundaryError(f"the command template has no place for {{{min(unused)}}}")
-    if not command.strip() or "\0" in command:
-        raise BoundaryError("a command cannot be empty, or hold a NUL character")
+    if not command.strip() or re.search("[\0\ud800-\udfff]", command):
+        raise BoundaryError("a command cannot be empty, or hold a NUL character or invalid Unicode")
     return command
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextvars
-from collections.abc import Mapping
+from collections.abc import Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,7 +15,7 @@ from sealspan.boundary.actions import current_action
 from sealspan.boundary.credentials import Credential, normal_host
 from sealspan.boundary.endpoint import StrPath
 from sealspan.boundary.errors import BoundaryError, CredentialError
-from sealspan.boundary.executor import Executor, Retry
+from sealspan.boundary.executor import Executor, Retry, default_executor
 from sealspan.boundary.operation import Operation, Outcome, not_sent, readable
 from sealspan.boundary.runtime import Asyncio
 from sealspan.boundary.shell import Argument, fill
@@ -50,7 +50,7 @@ class SSH:
         retry: Retry | None = None,
         max_output: int = 16 * 1024 * 1024,
     ) -> None:
-        self._executor, self._credential, self._retry = executor or Executor(), credential, retry or Retry()
+        self._executor, self._credential, self._retry = executor or default_executor(), credential, retry or Retry()
         self._max_output = max_output
         self._settings: dict[str, Any] = {
             "config": [Path(config).expanduser()] if config else (),
@@ -78,8 +78,8 @@ class SSH:
             pass
         else:
             with ThreadPoolExecutor(1) as thread:  # This thread's loop is taken.
-                return thread.submit(contextvars.copy_context().run, asyncio.run, work).result()
-        return asyncio.run(work)
+                return thread.submit(contextvars.copy_context().run, _run_on_new_loop, work).result()
+        return _run_on_new_loop(work)
 
     async def run_async(
         self,
@@ -118,6 +118,12 @@ class SSH:
         lines = tuple(f"{name}: {value}" for name, value in route.items() if value)
         allowed = not credential or credential.may_reach("ssh", resolved.host, resolved.port)
         return Operation(resolved, command, lines, stdin, refusal="" if allowed else "credential_not_allowed")
+
+
+def _run_on_new_loop(work: Coroutine[Any, Any, SSHResult]) -> SSHResult:
+    # Unlike asyncio.run, this leaves the host program's own event loop set.
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+        return runner.run(work)
 
 
 def _read_config(settings: dict[str, Any]) -> asyncssh.SSHClientConnectionOptions:

@@ -12,6 +12,8 @@ from opentelemetry.context import Context
 from opentelemetry.trace import Link, NonRecordingSpan, Span, SpanContext, SpanKind, StatusCode, TraceFlags
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+from sealspan.boundary.operation import readable
+
 MAX_CHAIN_LENGTH = 64
 MAX_NAME_LENGTH = 256
 
@@ -79,9 +81,14 @@ def open_span(
     if parent.is_valid:
         flags = TraceFlags(parent.trace_flags | TraceFlags.SAMPLED)
         parent = SpanContext(parent.trace_id, parent.span_id, parent.is_remote, flags, parent.trace_state)
-    given = {key: value for key, value in {**attributes, "root_run_id": lineage.run_id}.items() if value is not None}
+    # One string that an exporter cannot encode would cost its whole batch.
+    given = {
+        key: readable(value) if isinstance(value, str) else value
+        for key, value in {**attributes, "root_run_id": lineage.run_id}.items()
+        if value is not None
+    }
     span = trace.get_tracer("sealspan").start_span(
-        name,
+        readable(name),
         trace.set_span_in_context(NonRecordingSpan(parent)),
         kind,
         given,

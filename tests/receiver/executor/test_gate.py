@@ -53,6 +53,13 @@ def test_an_outcome_finds_its_attempt_however_late_it_comes(service, monkeypatch
     assert [body["outcome"]["state"] for body in plan.bodies()] == ["planned", "sent", "completed"]
 
 
+def test_a_large_record_is_read_back_for_its_outcome(service):
+    plan = service.plan("open")
+    plan.begin(origin={"tool_chain": ["a long name " * 20] * 60})
+    service.call("Finish", plan.outcome())
+    assert [len(body["tool_chain"]) for body in plan.bodies()] == [60] * 3
+
+
 def test_rights_are_separate(service):
     service.start(WITH_TOKENS)
     calls = {"Begin": service.plan("open").attempt(), "ListRequests": b"", "Decide": pb.DecideRequest(note="x")}
@@ -101,9 +108,10 @@ def test_another_reporter_can_finish_an_action_only_with_its_key(service):
 def test_only_a_trusted_reporter_vouches_for_its_caller(service):
     service.start(WITH_TOKENS)
     for token, source in ("agent", "unverified_input"), ("gateway", "authenticated_mcp_client"):
-        plan = service.plan("open", token)
+        plan = service.plan(token=token)
         plan.begin(origin={"upstream_context_source": "authenticated_mcp_client"})
-        assert plan.bodies()[-1]["upstream_context_source"] == source
+        assert plan.bodies()[-1].get("vouched", False) == (token == "gateway")
+        assert service.records("approval_request")[-1].body["request"]["upstream_context_source"] == source
 
 
 def test_every_free_text_is_redacted(service):

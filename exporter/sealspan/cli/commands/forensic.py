@@ -5,7 +5,7 @@ import click
 
 from sealspan.cli.options import EXISTING_FILE, NEW_FILE, data_option, format_option
 from sealspan.cli.output import print_rows
-from sealspan.errors import SealspanError
+from sealspan.errors import CheckFailedError, SealspanError
 from sealspan.layout import existing_store
 from sealspan.text import printable
 from sealspan.times import format_time
@@ -67,9 +67,25 @@ def open_copy(data: Path, action_id: str, key_file: Path, body_only: bool) -> No
     contents = files[-1].read()
     if contents.recipient != fingerprint(key.public_key()):
         raise SealspanError(f"the copy is encrypted to another key, whose fingerprint is {contents.recipient}")
+    _check_journaled(data, action_id, contents.ciphertext)
     raw = unseal(action_id, contents.ciphertext, key)
     if body_only:
         sys.stdout.buffer.write(raw.body)
         return
     body = raw.body.decode(errors="backslashreplace").split("\n") if raw.body else []
     click.echo("\n".join(map(printable, [raw.operation, *raw.headers, "", *body])))
+
+
+def _check_journaled(data: Path, action_id: str, ciphertext: bytes) -> None:
+    """Anyone who has the public key can make a copy that opens, so the journal must name this one."""
+    from hashlib import sha256
+
+    from sealspan.journal.reader import JournalReader
+
+    journal = JournalReader(existing_store(data).journal)
+    marks = f'"sha256":"{sha256(ciphertext).hexdigest()}"'.encode(), f'"action_id":"{action_id}"'.encode()
+    if any(marks[0] in line and marks[1] in line for line in journal.lines()):
+        return
+    if not journal.first_seq:
+        raise CheckFailedError("the copy is not the one that the journal recorded for this action")
+    click.echo("warning: no retained record names this copy: its record was pruned, or it was replaced", err=True)

@@ -66,7 +66,6 @@ class Bodies:
             plan_trace_id=origin.plan_trace_id if origin.plan_trace_id != origin.trace_id else "",
         )
         action |= {name.removeprefix("action."): text for name, text in texts.items() if name.startswith("action.")}
-        source = origin.upstream_context_source
         return present(
             evidence="executor",
             reporter=reporter,
@@ -77,7 +76,8 @@ class Bodies:
             service=texts.get("service.name"),
             root_run_id=texts.get("root_run_id"),
             tool_chain=texts.get("gen_ai.tool.name"),
-            upstream_context_source=source and (source if may_vouch else "unverified_input"),
+            upstream_context_source=origin.upstream_context_source,
+            vouched=may_vouch,
             actor={"kind": "process", "identity": texts["actor.identity"]} if origin.process else None,
             started_at=times.format_time(times.now()),
             action=action,
@@ -96,6 +96,7 @@ class Bodies:
     def request(self, attempt: JsonObject, preview: pb.Preview, earlier: int, config: ApprovalsConfig) -> Request:
         """An approver must see concrete values, so only recognised secrets are masked."""
         now, action = times.now(), attempt["action"]
+        source = attempt.get("upstream_context_source", "")
         headers = self._show("\n".join(header.replace("\n", " ") for header in preview.headers))
         return Request(
             **msgspec.structs.asdict(Target.of_action(attempt)),
@@ -112,7 +113,7 @@ class Bodies:
             process=attempt.get("actor", {}).get("identity", ""),
             service=attempt.get("service", ""),
             root_run_id=attempt.get("root_run_id", ""),
-            upstream_context_source=attempt.get("upstream_context_source", ""),
+            upstream_context_source=source and (source if attempt.get("vouched") else "unverified_input"),
             tool_chain=tuple(attempt.get("tool_chain", ())),
             requested_at=times.format_time(now),
             expires_at=times.format_time(now + config.request_minutes * 60 * 10**9),

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-import orjson
-
 from sealspan import executor_pb2 as pb
 from sealspan import times
 from sealspan.action_key import ActionKey
@@ -74,11 +72,7 @@ class Gate:
         action_id = ActionKey(call.action_key).action_id
         with self._books.holding(action_id) as ledger:
             action = ledger.action(action_id)
-            if known := action and action.attempts.get(call.attempt_id):
-                sent = orjson.loads(known.sent_json) if known.sent_json else None
-            else:
-                sent = self._older_sent(call, action_id)
-            if sent:
+            if sent := self._unfinished(call, action_id, action.attempts.get(call.attempt_id) if action else None):
                 self._books.commit(ledger, [self._bodies.outcome(sent | {"reporter": caller.name}, call)])
         return pb.FinishReply()
 
@@ -94,7 +88,8 @@ class Gate:
             if status == "pending" and refusal:
                 return self._refuse(case, refusal, _use(request, "withdrawn"))
             if status == "pending":
-                return Reply(verdict=Reply.PENDING, request_id=request.id)
+                stored = request.action.has_forensic_copy
+                return Reply(verdict=Reply.PENDING, request_id=request.id, forensic_copy_stored=stored)
             # An approval that came just as the executor's wait ran out still counts.
             if target == request.shown.target() and refusal in ("", "approval_timeout"):
                 return self._send(case, _use(request, "sent"), approval_seq=request.approval_seq, authorized_at=now)
@@ -102,7 +97,7 @@ class Gate:
 
     def _ask(self, case: _Case) -> pb.BeginReply:
         if not case.call.HasField("preview"):
-            return Reply(verdict=Reply.SHOW_OPERATION)
+            return Reply(verdict=Reply.SHOW_OPERATION, request_id=case.request.id if case.request else "")
         shown = self._bodies.request(case.attempt, case.call.preview, case.earlier_attempts, self._config)
         replaced = [_use(case.request, "withdrawn")] if case.request else []
         with self._opening:
@@ -144,12 +139,16 @@ class Gate:
             raise UnavailableError(f"the forensic copy cannot be stored: {error.strerror}") from None
         return note
 
-    def _older_sent(self, call: pb.FinishRequest, action_id: str) -> JsonObject | None:
-        """The `sent` record of an attempt that the ledger has forgotten, unless it was erased or never written."""
-        record = self._books.record_at(call.sent_seq) if call.HasField("sent_seq") else None
-        if record is None and call.HasField("sent_seq"):
+    def _unfinished(self, call: pb.FinishRequest, action_id: str, known: KnownAttempt | None) -> JsonObject | None:
+        """The attempt's `sent` body, unless it has its outcome already, was erased, or was never written."""
+        if (known and known.finished) or not (known or call.HasField("sent_seq")):
+            return None
+        record = (
+            (known.sent or self._books.record_at(known.sent_seq)) if known else self._books.record_at(call.sent_seq)
+        )
+        if record is None:
             raise MalformedRequestError("sent_seq is not in this journal")
-        if record is None or (body := record.body) is None:
+        if (body := record.body) is None:
             return None
         cited = body.get("evidence"), body.get("outcome", {}).get("state")
         ids = body.get("action", {}).get("action_id"), body.get("action", {}).get("attempt_id")
@@ -165,6 +164,6 @@ def _use(request: KnownRequest, use: Literal["sent", "withdrawn"]) -> Draft:
 def _same_reply(earlier: KnownAttempt, same_operation: bool) -> pb.BeginReply:
     if earlier.refusal:
         return Reply(verdict=Reply.REFUSED, reason=earlier.refusal)
-    if not (earlier.sent_json and same_operation):
+    if earlier.finished or not same_operation:
         raise MalformedRequestError("attempt_id was already used")
     return Reply(verdict=Reply.SEND, attempt=earlier.number, sent_seq=earlier.sent_seq)

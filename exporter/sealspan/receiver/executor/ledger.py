@@ -16,6 +16,8 @@ from sealspan.journal.record import Record
 from sealspan_processors.span import JsonObject
 
 RECENT_ACTIONS = 20_000
+RECENT_ATTEMPTS = 256  # Of one action.
+MAX_KEPT_BODY_BYTES = 4096
 CLOCK_SKEW_SECONDS = 60
 """How far an approver's clock may be ahead of ours."""
 
@@ -24,7 +26,8 @@ CLOCK_SKEW_SECONDS = 60
 class KnownAttempt:
     number: int = 0
     sent_seq: int = 0
-    sent_json: bytes | None = None  # Kept until the outcome comes.
+    sent: Record | None = None  # Kept, if it is small, until the outcome comes.
+    finished: bool = True
     refusal: str = ""
 
 
@@ -115,8 +118,10 @@ class Ledger:
             known.attempts[body["event_id"]] = KnownAttempt(refusal=body["outcome"]["reason"])
         elif state != "planned":
             known.sends = max(known.sends, action["attempt"])
-            attempt = KnownAttempt(action["attempt"], record.seq, record.body_json if state == "sent" else None)
-            known.attempts[action["attempt_id"]] = attempt
+            kept = record if state == "sent" and len(record.body_json or b"") <= MAX_KEPT_BODY_BYTES else None
+            known.attempts[action["attempt_id"]] = KnownAttempt(action["attempt"], record.seq, kept, state != "sent")
+        if len(known.attempts) > RECENT_ATTEMPTS:
+            del known.attempts[next(iter(known.attempts))]
 
     def _read_request(self, seq: int, body: JsonObject) -> None:
         shown = msgspec.convert(body["request"], Request)
