@@ -12,8 +12,9 @@ import duckdb
 
 from sealspan.errors import SealspanError
 from sealspan.lake.manifest import TABLES, LakeFile, Table, empty_file, pinned
-from sealspan.lake.sql import source_view, view_definitions
+from sealspan.lake.sql import source_view, view_definitions, with_dependencies
 from sealspan.layout import Layout
+from sealspan.shards import is_remote, shards_in
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -27,9 +28,14 @@ def connect(data: str | os.PathLike[str]) -> Connection:
 
 def connect_rows(data: str | os.PathLike[str], keep: Callable[[LakeFile], bool] = lambda file: True) -> Connection:
     """A connection with only the stored rows (`span_rows`, `record_rows`, `leaf_rows`) of the files kept."""
-    lake = Layout(Path(data).expanduser().absolute()).lake
     connection, pin = open_database(), ExitStack()
     weakref.finalize(connection, pin.close)
+    if is_remote(data) or shards_in(Path(data).expanduser()):
+        from sealspan.lake.fleet.rows import attach_fleet
+
+        attach_fleet(connection, pin, data, keep)
+        return connection
+    lake = Layout(Path(data).expanduser().absolute()).lake
     manifest = pin.enter_context(pinned(lake))
     names = {table: [empty_file(table), *(file.path for file in manifest.of(table) if keep(file))] for table in TABLES}
     create_sources(connection, {table: [glob.escape(str(lake / n)) for n in names[table]] for table in TABLES})
@@ -56,7 +62,7 @@ def create_sources(connection: Connection, locations: Mapping[Table, Sequence[st
 
 def create_views(connection: Connection, names: Iterable[str] | None = None) -> None:
     definitions = view_definitions()
-    for name in definitions if names is None else names:
+    for name in definitions if names is None else with_dependencies(names):
         connection.execute(definitions[name])
 
 

@@ -1,5 +1,8 @@
 """The SQL that defines the views. The files in views/ run in the order of their names."""
 
+import re
+from collections.abc import Iterable
+from functools import cache
 from importlib.resources import files
 
 from sealspan.lake.manifest import TABLES, Table, empty_file
@@ -7,7 +10,11 @@ from sealspan.lake.manifest import TABLES, Table, empty_file
 SOURCES: dict[Table, str] = {"spans": "span_rows", "records": "record_rows", "leaves": "leaf_rows"}
 """For each table, the name under which the views expect its stored rows."""
 
+_REFERENCE = re.compile(r"(?:FROM|JOIN) (\w+)|(\w+)\(")
+_CATALOG_WORDS = ("show", "pragma", "information_schema", "duckdb_", "pg_", "sqlite_", "query", "export")
 
+
+@cache
 def view_definitions() -> dict[str, str]:
     """The text of each file, by its name without number or suffix."""
     scripts = sorted((files("sealspan.lake") / "views").iterdir(), key=lambda script: script.name)
@@ -18,9 +25,26 @@ def view_definitions() -> dict[str, str]:
     }
 
 
+def with_dependencies(names: Iterable[str]) -> list[str]:
+    """These views and all the views and macros that they use, in an order in which they can be created."""
+    definitions, needed = view_definitions(), set(names)
+    for name in reversed(definitions):
+        if name in needed:
+            needed.update(read or called for read, called in _REFERENCE.findall(definitions[name]))
+    return [name for name in definitions if name in needed]
+
+
+def views_for(query: str) -> list[str]:
+    """The views that a user's query may need. Binding the others would only cost time."""
+    words = set(re.findall(r"\w+", query.lower()))
+    reads_catalog = any(word.startswith(_CATALOG_WORDS) for word in words)
+    return with_dependencies(view_definitions() if reads_catalog else words)
+
+
 def source_view(table: Table, file_list: str) -> str:
     return (
-        f"CREATE OR REPLACE VIEW {SOURCES[table]} AS\n    FROM read_parquet({file_list}, hive_partitioning = false);\n"
+        f"CREATE OR REPLACE VIEW {SOURCES[table]} AS\n"
+        f"    SELECT *, NULL::VARCHAR AS shard FROM read_parquet({file_list}, hive_partitioning = false);\n"
     )
 
 

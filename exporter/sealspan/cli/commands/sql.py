@@ -5,12 +5,12 @@ from pathlib import Path
 
 import click
 
-from sealspan.cli.options import NEW_FILE, data_option
+from sealspan.cli.options import NEW_FILE, query_data_option
 from sealspan.cli.output import print_result
 
 
 @click.command("sql")
-@data_option
+@query_data_option
 @click.argument("query")
 @click.option(
     "--format",
@@ -27,7 +27,8 @@ def command(data: Path, query: str, output_format: str | None, output: Path | No
     Try: sealspan sql "select host, count(*) from actions group by all"
     """
     from sealspan import durable
-    from sealspan.lake.connection import connect, explained_errors
+    from sealspan.lake.connection import connect_rows, create_views, explained_errors
+    from sealspan.lake.sql import views_for
 
     suffix = output.suffix.lower()[1:] if output else ""
     output_format = output_format or (suffix if suffix in ("json", "csv", "parquet") else "table")
@@ -35,14 +36,16 @@ def command(data: Path, query: str, output_format: str | None, output: Path | No
         raise click.UsageError("Parquet is binary: name a file with -o, or redirect the output")
     query = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace") if query == "-" else query
     with explained_errors():
-        connection = connect(data)
+        connection = connect_rows(data)
+        create_views(connection, views_for(query))
         if not connection.extract_statements(query):
             raise click.UsageError("the query is empty")
-        result = connection.execute(query)
         with durable.replacing(output, private=True) if output else nullcontext(sys.stdout.buffer) as file:
             if output_format == "parquet":
                 import pyarrow.parquet
 
+                if (result := connection.sql(query)) is None:
+                    raise click.UsageError("the query gives no rows to write as Parquet")
                 batches: pyarrow.RecordBatchReader = result.to_arrow_reader()
                 with pyarrow.parquet.ParquetWriter(file, batches.schema, compression="zstd") as writer:
                     for batch in batches:
@@ -50,6 +53,6 @@ def command(data: Path, query: str, output_format: str | None, output: Path | No
             else:
                 text = io.TextIOWrapper(file, encoding="utf-8", newline="")
                 try:
-                    print_result(result, output_format, text)
+                    print_result(connection.execute(query), output_format, text)
                 finally:
                     text.detach()

@@ -33,5 +33,6 @@ SELECT
     flags,
     trace_state,
     start_time_unix_nano,
-    end_time_unix_nano
+    end_time_unix_nano,
+    shard
 FROM span_rows;

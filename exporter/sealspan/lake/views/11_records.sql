@@ -14,5 +14,6 @@ SELECT
     body ->> '$.reporter' AS reporter,
     body ->> '$.redaction' AS redaction,
     body IS NULL AS erased,
-    body::JSON AS body
+    body::JSON AS body,
+    shard
 FROM record_rows;

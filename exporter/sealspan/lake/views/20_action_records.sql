@@ -1,7 +1,7 @@
 -- One row for each journal record about an action, with its body as columns. Copies of a span count once.
 CREATE OR REPLACE VIEW action_records AS
 WITH parsed AS (
-    SELECT seq, received_at, trace_id, action_id, root_run_id, from_json(body, '{
+    SELECT seq, shard, received_at, trace_id, action_id, root_run_id, from_json(body, '{
         "evidence": "VARCHAR", "reporter": "VARCHAR", "vouched": "BOOLEAN", "service": "VARCHAR",
         "span_id": "VARCHAR", "parent_span_id": "VARCHAR", "started_at": "TIMESTAMP", "ended_at": "TIMESTAMP",
         "tool_chain": ["VARCHAR"], "upstream_context_source": "VARCHAR", "actor": {"identity": "VARCHAR"},
@@ -20,11 +20,12 @@ WITH parsed AS (
 ),
 flat AS (
     SELECT
-        coalesce(action_id, 'anon_' || sha256(trace_id || fields.span_id)[:20]) AS action_id,
+        action_id_of(action_id, trace_id, fields.span_id) AS action_id,
         -- Anyone can write any id on a span, so an id names an action only together with its owner.
         -- An executor's id comes from a secret: whoever holds that continues the same action.
         if(fields.evidence = 'executor', 'executor', fields.evidence || ':' || fields.reporter) AS owner,
         seq,
+        shard,
         received_at,
         trace_id,
         fields.span_id,

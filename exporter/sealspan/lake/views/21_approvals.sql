@@ -1,7 +1,7 @@
 -- One row for each decision on an action. Only `signed` ones carry an approver's key; the rest are a sender's word.
 CREATE OR REPLACE VIEW approvals AS
 WITH parsed AS (
-    SELECT seq, received_at, trace_id, action_id, from_json(body, '{
+    SELECT seq, shard, received_at, trace_id, action_id, from_json(body, '{
         "evidence": "VARCHAR", "reporter": "VARCHAR", "span_id": "VARCHAR", "started_at": "TIMESTAMP",
         "approval": {
             "decision": "VARCHAR", "approver": "VARCHAR", "host": "VARCHAR", "port": "BIGINT",
@@ -22,7 +22,8 @@ SELECT
     received_at,
     trace_id,
     fields.span_id,
-    seq
+    seq,
+    shard
 FROM parsed
 QUALIFY row_number() OVER (
     PARTITION BY action_id, trace_id, fields, if(fields.evidence = 'signed', seq, 0) ORDER BY received_at, seq

@@ -1,4 +1,4 @@
--- Every action record, with what it was classed as and why. Only the class `action` reaches attempts and actions.
+-- Every action record, with what it was classed as and why. Actions and model calls go on to `attempts`.
 CREATE OR REPLACE VIEW requests AS
 WITH placed AS MATERIALIZED (
     SELECT
@@ -29,8 +29,9 @@ repeats AS (
         stock.action_id,
         stock.owner,
         arg_min(
-            {action_id: other.action_id, span_id: other.span_id, evidence: other.evidence, is_above: other.is_above},
-            (other.evidence = 'inferred', other.is_above, other.action_id, other.span_id)
+            {action_id: other.action_id, owner: other.owner, span_id: other.span_id, evidence: other.evidence,
+                is_above: other.is_above},
+            (other.evidence = 'inferred', other.is_above, other.action_id, other.owner, other.span_id)
         ) AS original
     FROM (SELECT *, unnest([span_id, caller_span_id]) AS beside, unnest([false, true]) AS looks_up FROM stock) AS stock
     JOIN (
@@ -94,6 +95,7 @@ SELECT
     verdict[2] AS classed_because,
     judged.* EXCLUDE (verdict, original, role, caller_role, depth),
     original.action_id AS repeat_of,
+    original.owner AS repeat_owner,
     coalesce(stock_requests, 0) AS stock_requests
 FROM judged
 LEFT JOIN enclosed USING (trace_id, span_id);

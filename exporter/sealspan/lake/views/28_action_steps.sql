@@ -8,7 +8,7 @@ WITH labelled AS (
             min(attempt_id) OVER (PARTITION BY action_id, owner, trace_id, attempt)
         END) AS label
     FROM requests
-    WHERE class = 'action'
+    WHERE class IN ('action', 'model_call')
 ),
 -- Without an attempt id, a trace's first `sent` goes with its first outcome, and so on.
 keyed AS (
@@ -34,7 +34,7 @@ merged AS (
     GROUP BY action_id, owner, step
 )
 SELECT
-    outcome.* EXCLUDE (class, repeat_of, label, step, seq, vouched, upstream_context_source) REPLACE (
+    outcome.* EXCLUDE (repeat_of, repeat_owner, label, step, seq, vouched, upstream_context_source) REPLACE (
         CASE WHEN outcome.is_send THEN coalesce(outcome.attempt, intent.attempt, row_number() OVER (
             PARTITION BY outcome.action_id, outcome.owner, outcome.is_send ORDER BY started_at, outcome.step
         )) END AS attempt,

@@ -1,4 +1,4 @@
--- One row for each send: no model calls, no transport, no repeats. Join it to actions on (action_id, owner).
+-- One row for each send: no transport, no repeats. Join it to actions on (action_id, owner).
 CREATE OR REPLACE VIEW attempts AS
 SELECT
     action_id,
@@ -18,6 +18,7 @@ SELECT
     bytes_sent,
     error_type,
     idempotency_key,
+    class,
     evidence,
     reporter,
     owner,
@@ -27,6 +28,7 @@ SELECT
     trace_id,
     span_id,
     received_at,
-    records
+    records,
+    shard
 FROM action_steps
 WHERE is_send;

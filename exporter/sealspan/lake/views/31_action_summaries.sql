@@ -38,7 +38,7 @@ summaries AS (
         origin.action_id, origin.owner, origin.evidence, origin.reporter, origin.service, origin.actor, origin.library,
         origin.trace_id, origin.span_id, origin.parent_span_id, origin.root_run_id, origin.root_trace_id,
         if(is_claimed, 'claimed', origin.run_trust) AS run_trust,
-        origin.tool_chain, origin.path_end, origin.missing_span_id, origin.thinned, origin.classed_because,
+        origin.tool_chain, origin.path_end, origin.missing_span_id, origin.thinned, origin.class, origin.classed_because,
         coalesce(origin.channel, plan.channel) AS channel,
         coalesce(origin.method, plan.method) AS method,
         coalesce(origin.host, plan.host) AS host,
@@ -61,13 +61,14 @@ policies AS (
 ),
 -- Few distinct targets stand for many actions, so the patterns run once for each.
 ruled AS MATERIALIZED (
-    SELECT summaries.*, policies.received_at AS policy_at
+    SELECT summaries.*, policies.received_at AS policy_at,
+        CASE WHEN host IS NOT NULL AND starts_with(path_template, '/') THEN path_template END AS web_path
     FROM summaries
     ASOF LEFT JOIN policies ON summaries.received_at >= policies.received_at
 ),
 guarded AS (
-    SELECT DISTINCT target
-    FROM (SELECT DISTINCT policy_at, (policy_at, credential_ref, host, method, channel) AS target,
+    SELECT DISTINCT described
+    FROM (SELECT DISTINCT policy_at, (policy_at, credential_ref, host, method, channel) AS described,
         credential_ref, host, method, channel FROM ruled)
     JOIN (SELECT received_at AS policy_at, unnest(rules) AS rule FROM policies) USING (policy_at)
     WHERE matches_any(rule.credentials, credential_ref) AND matches_any(rule.hosts, host)
@@ -85,10 +86,14 @@ decided AS (
     GROUP BY ALL
 )
 SELECT
-    ruled.* EXCLUDE (gated, policy_at),
-    if(evidence = 'executor', coalesce(gated, false), guarded.target IS NOT NULL) AS approval_required,
+    ruled.* EXCLUDE (gated, policy_at, web_path),
+    coalesce(nullif(concat_ws(
+        ' ', coalesce(method, channel), if(contains(host, ':'), '[' || host || ']', host) || concat(':' || port, web_path),
+        if(web_path IS NULL, path_template, NULL), command_template
+    ), ''), 'a request') AS target,
+    if(evidence = 'executor', coalesce(gated, false), guarded.described IS NOT NULL) AS approval_required,
     decisions
 FROM ruled
-LEFT JOIN guarded ON guarded.target IS NOT DISTINCT FROM (policy_at, credential_ref, host, method, channel)
+LEFT JOIN guarded ON guarded.described IS NOT DISTINCT FROM (policy_at, credential_ref, host, method, channel)
 -- Where the executor enforced approval, only signed decisions count. They count for nothing else.
 LEFT JOIN decided ON decided.action_id = ruled.action_id AND is_signed = coalesce(gated, false);

@@ -1,4 +1,5 @@
 -- One row for each intended operation. If two reporters use one id there is a row for each, told apart by `owner`.
+-- A request to a model leaves the boundary too: it is here, with the class `model_call`.
 CREATE OR REPLACE VIEW actions AS
 SELECT
     action_id,
@@ -7,6 +8,7 @@ SELECT
     root_run_id,
     run_trust,
     tool_chain,
+    target,
     channel,
     protocol,
     method,
@@ -28,6 +30,7 @@ SELECT
     list_filter(decisions, lambda made: made.decision = 'approved')[-1].approver AS approver,
     decisions[-1].evidence AS approval_evidence,
     evidence,
+    class,
     classed_because,
     reporter,
     owner,

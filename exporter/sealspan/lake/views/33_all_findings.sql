@@ -3,9 +3,8 @@ CREATE OR REPLACE VIEW all_findings AS
 WITH summaries AS MATERIALIZED (
     SELECT
         *,
-        concat_ws(' ', method, concat(host, ':' || port, path_template), command_template) AS target,
         list_filter(sends, lambda send: send.state <> 'not_sent') AS departed,
-        coalesce(method IN ('GET', 'HEAD', 'OPTIONS'), false) AS only_reads,
+        class = 'model_call' OR coalesce(method IN ('GET', 'HEAD', 'OPTIONS'), false) AS only_reads,
         state IN ('refused', 'not_sent', 'timeout', 'interrupted')
             OR coalesce(http_status >= 400, false) OR coalesce(exit_status <> 0, false) AS failed,
         -- An outcome or a parent may be on its way. A sender's clock can shorten this minute, but not stretch it.
@@ -150,7 +149,7 @@ on_actions (action_id, owner, kind, severity, topic, detail) AS (
         ('requests', 'redirects and retries'), ('urllib3', 'retries'),
         ('urllib', 'redirects'), ('aiohttp_client', 'redirects')
     ) AS opaque (client, hides) ON library = 'opentelemetry.instrumentation.' || client
-    WHERE evidence = 'inferred'
+    WHERE evidence = 'inferred' AND class = 'action'
 ),
 conflicts AS (
     SELECT trace_id, span_id, max(received_at) AS received_at
