@@ -21,7 +21,7 @@ MAX_SIGNATURES = 100
 _PRIVATE_PREFIX = "PRIVATE+KEY+"
 _NAME = re.compile(r"[^\s+\x00-\x1f]+")
 _SIGNATURE_LINE = re.compile(rf"— ({_NAME.pattern}) (\S+)")
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f]")
+_FORBIDDEN = re.compile(r"[\x00-\x09\x0b-\x1f\ud800-\udfff]")
 
 
 class BadKeyError(SealspanError):
@@ -138,7 +138,7 @@ class Note:
     @classmethod
     def parse(cls, signed: str) -> Self:
         text, separator, block = signed.rpartition("\n\n")
-        if not separator or not block.endswith("\n") or _CONTROL.search(signed):
+        if not separator or not block.endswith("\n") or _FORBIDDEN.search(signed):
             raise MalformedNoteError("not a signed note: that is text, an empty line, then signature lines")
         lines = block[:-1].split("\n")
         if len(lines) > MAX_SIGNATURES:

@@ -26,7 +26,9 @@ class ForeignAuthorityError(BadTimestampError):
 
 def timestamp_request(message: bytes) -> tuple[bytes, int | None]:
     """A request in DER, and the nonce that its answer must repeat."""
-    request = rfc3161_client.TimestampRequestBuilder(message, rfc3161_client.HashAlgorithm.SHA256).build()
+    # The certificates are pinned, so none is asked for. OpenSSL would also send them in an order that DER forbids.
+    builder = rfc3161_client.TimestampRequestBuilder(message, rfc3161_client.HashAlgorithm.SHA256, cert_req=False)
+    request = builder.build()
     return request.as_bytes(), request.nonce
 
 
