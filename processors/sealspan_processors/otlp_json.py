@@ -38,6 +38,13 @@ class _WithAttributes(_Message):
     dropped_attributes_count: int | None = None
 
 
+class _Pair(_Message):
+    """The value is parsed apart, so that a bad one does not take its key with it."""
+
+    key: str | None = None
+    value: msgspec.Raw = msgspec.Raw(b"null")
+
+
 class _Event(_WithAttributes):
     time_unix_nano: int | None = None
     name: str | None = None
@@ -108,6 +115,8 @@ class _Request(_Message):
 
 _REQUEST = msgspec.json.Decoder(_Request, strict=False)
 _SPAN = msgspec.json.Decoder(_Span, strict=False)
+_PAIR = msgspec.json.Decoder(_Pair)
+_VALUE = msgspec.json.Decoder(float_hook=float)  # Reads 1e999 as infinity, where the default refuses it.
 
 
 def decode_json_request(body: bytes) -> otlp.Request:
@@ -214,9 +223,9 @@ def _status(status: _Status) -> otlp.Status:
 def _attribute(raw: bytes) -> bytes:
     key = UNREADABLE.encode()
     try:
-        pair = msgspec.json.decode(raw)
-        key = _utf8(pair.get("key"))
-        return otlp.KeyValue(key=key, value=_any_value(pair.get("value"), MAX_NESTING + 1)).SerializeToString()
+        pair = _PAIR.decode(raw)
+        key = _utf8(pair.key)
+        return otlp.KeyValue(key=key, value=_any_value(_VALUE.decode(pair.value), MAX_NESTING + 1)).SerializeToString()
     except _BAD_VALUE:
         return otlp.KeyValue(key=key, value={"string_value": UNREADABLE.encode()}).SerializeToString()
 
