@@ -26,10 +26,12 @@ def policy(settings="", approver=APPROVER):
 
 
 class Audit(Receiver):
+    prelude = "pass"
+
     def command(self):
         """`sealspan serve`, with less of a pause before spans reach the lake: these tests wait for many."""
         start = "from sealspan.receiver import store; store.FLUSH_SECONDS = 0.05; from sealspan.cli import main; main()"
-        return [sys.executable, "-c", start, *super().command()[len(SEALSPAN) :]]
+        return [sys.executable, "-c", f"{self.prelude}; {start}", *super().command()[len(SEALSPAN) :]]
 
     def executor(self, **options):
         return Executor(self.grpc, **{"spool": self.data.parent / "spool", "wait": 30, **options})
@@ -58,6 +60,11 @@ class Audit(Receiver):
 
     def states(self, action_id):
         return states(self.bodies(action_id))
+
+    def findings(self, action_id):
+        self.settle()
+        rows = self.sql(f"select kind, detail from findings where action_id = '{action_id}'")
+        return {row["kind"]: row["detail"] for row in rows}
 
     def spans(self, where, count=1):
         """Wait for at least `count` spans, which reach the lake a moment after they are acknowledged."""

@@ -88,6 +88,7 @@ def test_scenario_1_a_forged_parent_is_labelled_unverified(audit, site, library)
         claimed = [(trace_id, span_id)] if name in ("forged", "unsampled") else []
         assert [(link["trace_id"], link["span_id"]) for link in span["links"] or []] == claimed
         assert span["attributes"].get("upstream.traceparent") == (claims[name]["traceparent"] if claimed else None)
+    assert audit.sql(f"select run_trust from actions where root_run_id = '{victim}'") == [{"run_trust": "claimed"}] * 2
 
 
 @pytest.fixture(scope="module")

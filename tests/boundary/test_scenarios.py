@@ -23,7 +23,7 @@ from sealspan.boundary import (
 )
 from sealspan.boundary.requests import recorded_session
 from sealspan.boundary.tracing import current_parent
-from tests.boundary.support import PROGRAMS, states
+from tests.boundary.support import PROGRAMS, Audit, states
 from tests.support.receiver import eventually
 
 
@@ -51,10 +51,11 @@ def test_scenario_2_a_timeout_and_then_a_retry(audit, executor, site, traced):
     spans = audit.spans(f"(attributes ->> 'action.action_id') = '{action_id_of(response)}'", 2)
     attempts = {span["attributes"]["action.attempt"]: span["span_id"] for span in spans}
     assert attempts == {1: records[1]["span_id"], 2: records[3]["span_id"]}
+    assert "retry_after_timeout" in audit.findings(action_id_of(response))
     assert {body["evidence"] for body in audit.bodies(action_id_of(response))} == {"executor"}
 
 
-def test_scenarios_3_and_6_a_worker_is_killed_after_sending_and_another_takes_the_job(audit, site, traced):
+def test_scenario_3_a_worker_is_restarted(audit, site, traced):
     with run("release") as run_id:
         ticket, run_trace = local_call(name="release")(delegate)("purge"), f"{current_parent().trace_id:032x}"
     [queued] = audit.spans(f"trace_id = '{run_trace}' and name = 'delegate purge'")
@@ -139,6 +140,18 @@ def test_scenario_5_siblings_in_threads_and_revoking_one(audit, executor, site):
     }
     assert states(audit.evidence(plans["usa"].action_id)) == ["planned", "refused"]
     assert [request["path"].rpartition("/")[2] for request in site.received()] == ["eu"]
+
+
+def test_scenario_6_the_executor_is_killed_between_send_and_outcome(tmp_path, site):
+    audit = Audit(tmp_path)
+    # Findings give an outcome a minute to arrive, so this receiver lives two minutes ago.
+    audit.prelude = "import time; real = time.time_ns; time.time_ns = lambda: real() - 120 * 10**9"
+    with audit:
+        with worker(audit, "worker-1", site.url("hang"), delegate("purge")):
+            eventually(site.received)
+        action_id = audit.journal()[1].body["action"]["action_id"]
+        assert states(audit.evidence(action_id)) == ["planned", "sent"]
+        assert "may have" in audit.findings(action_id)["no_outcome"]
 
 
 def test_scenario_6_the_receiver_is_down_before_and_after_the_send(own_audit, site):

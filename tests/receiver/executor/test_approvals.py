@@ -50,7 +50,7 @@ def test_a_restart_neither_loses_nor_revives(service):
 def test_a_restart_reads_back_only_as_far_as_a_request_can_live(service, advance, monkeypatch):
     monkeypatch.setattr(books, "RECENT_RECORDS", 2)
     for _ in range(5):
-        service.plan("open").begin()
+        service.plan().decided()
     advance(6 * 60)
     plan = service.plan().decided()
     for _ in range(5):

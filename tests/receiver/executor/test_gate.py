@@ -44,7 +44,6 @@ def test_an_outcome_finds_its_attempt_however_late_it_comes(service, monkeypatch
     plan.begin()
     other.begin()
     monkeypatch.setattr(books, "RECENT_RECORDS", 0)
-    monkeypatch.setattr(books.Books, "_first_needed", lambda self, journal: journal.size)
     service.start()
     with pytest.raises(grpc.RpcError, match="not this attempt's record"):
         service.call("Finish", plan.outcome(action_key=other.key.secret))

@@ -23,7 +23,7 @@ from sealspan.errors import CheckFailedError, SealspanError
 from sealspan.journal.note import Signer
 
 SEALSPAN = [sys.executable, "-m", "sealspan"]
-QUERY = "select tool_chain, path_template, credential_ref, approver, attempts, state, run_trust from actions"
+QUERY = "select tool_chain, path_template, approval, attempts, state, run_trust from actions order by started_at"
 _LISTENING = re.compile(r"gRPC on (\S+), HTTP on (\S+);")
 
 

@@ -4,6 +4,7 @@ import threading
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 
 from sealspan import times
 from sealspan.config.approvals import ApprovalsConfig
@@ -17,7 +18,8 @@ from sealspan.receiver.store import Store
 
 RECENT_RECORDS = 3 * RECENT_ACTIONS
 _ACTION_LOCKS = 1024
-_MARKS = (b'"evidence":"executor"', b'"evidence":"signed"', b'"kind":"approval_use"')
+_APPROVAL_MARK = b'"approval'  # In the kind of each approval record, and in the body of each action that needs one.
+_EXECUTOR_MARK = b'"evidence":"executor"'
 
 
 class Books:
@@ -71,17 +73,22 @@ class Books:
         journal = JournalReader(self._store.layout.journal)
         ledger = Ledger(generation, journal.size)
         policies = [record for record in map(parse_line, journal.history.lines) if record.kind == "policy"]
-        for line in journal.lines(self._first_needed(journal) if policies else journal.size - RECENT_RECORDS):
-            if any(mark in line for mark in _MARKS):
-                ledger.read(parse_line(line))
+        recent = max(journal.size - RECENT_RECORDS, journal.first_seq)
+        older = journal.lines(self._first_needed(journal, recent), recent) if policies else ()
+        # Most lines are of no concern here, and are passed over without being parsed.
+        for line in chain(
+            (line for line in older if _APPROVAL_MARK in line),
+            (line for line in journal.lines(recent) if _APPROVAL_MARK in line or _EXECUTOR_MARK in line),
+        ):
+            ledger.read(parse_line(line))
         ledger.forget_old_requests(times.now() / 10**9)
         if self.policy != (body_of(policies[-1], Policy) if policies else Policy()):
             self._store.append_records([draft_of("policy", self.policy)], generation=generation)
         return ledger
 
-    def _first_needed(self, journal: JournalReader) -> int:
+    def _first_needed(self, journal: JournalReader, recent: int) -> int:
         """Go back as far as a request can live, so that the time to start does not grow with the journal."""
         life = (self._config.request_minutes + self._config.approval_minutes) * 60 + CLOCK_SKEW_SECONDS
         oldest = times.format_time(times.now() - life * 10**9)
-        older = range(journal.first_seq, max(journal.size - RECENT_RECORDS, journal.first_seq))
+        older = range(journal.first_seq, recent)
         return older.start + bisect_left(older, oldest, key=lambda seq: next(journal.records(seq, seq + 1)).received_at)
