@@ -24,6 +24,8 @@ from sealspan.layout import Layout
 if TYPE_CHECKING:
     from sealspan.journal.witness.timestamp import Authorities
 
+_PROOFS_PER_READER = 256  # A reader keeps the leaves that it has loaded, and a year gives thousands of timestamps.
+
 
 @dataclass(frozen=True)
 class OutsideTrust:
@@ -58,11 +60,11 @@ def gather(layout: Layout, head: Checkpoint, covering: int | None = None) -> lis
         tokens = [path for path in tokens if int(path.stem) > covering][:1] or tokens[-1:]
     found: list[tuple[Checkpoint, bytes | None]] = [(read_checkpoint(path), None) for path in files.cosigned_paths()]
     found += [(read_checkpoint(path.with_suffix(".checkpoint")), path.read_bytes()) for path in tokens]
-    if not found:
-        return []
-    # Opened last: beside a live writer, outsiders may by now have seen more than `head`, but never more than this.
-    journal, attestations = JournalReader(layout.journal), []
-    for checkpoint, token in found:
+    attestations = []
+    for number, (checkpoint, token) in enumerate(found):
+        # Opened after the files were read: beside a live writer they may cover more than `head`, but not than this.
+        if not number % _PROOFS_PER_READER:
+            journal = JournalReader(layout.journal)
         if checkpoint.size > journal.size:
             reason = f"it is missing: outsiders have signed for {checkpoint.size} records, so the journal was cut short"
             raise DamageError(journal.size, reason)
