@@ -9,6 +9,7 @@ from sealspan_processors.span import KIND_CLIENT, KIND_PRODUCER, JsonObject, Spa
 from sealspan_processors.timestamps import format_time
 
 STATES = frozenset({"planned", "refused", "sent", "completed", "not_sent", "timeout", "interrupted"})
+_OUTBOUND_KINDS = (KIND_CLIENT, KIND_PRODUCER)
 
 Evidence = tuple[str, JsonObject]
 """A record's kind and its body."""
@@ -41,20 +42,23 @@ _APPROVAL = (
 )
 
 
-def classify(span: Span, attributes: JsonObject, rules: InferenceRules) -> tuple[Evidence, ...]:
-    """The records that a span gives rise to: none for most, and at most an approval and an action."""
-    found: tuple[Evidence, ...] = ()
-    if "approval.decision" in attributes or "approval.action_id" in attributes:
-        found = (("approval", _approval(span, attributes)),)
-    if attributes.get("edge_type") == "external_action":
-        return *found, ("action", _declared(span, attributes))
-    if span.kind in (KIND_CLIENT, KIND_PRODUCER) and (inferred := infer(span, attributes, rules)):
-        body = _body("inferred", span, attributes, _CLAIMS)
-        body["action"], body["outcome"] = inferred
-        if credential := as_text(attributes.get("action.credential_ref")):
-            body["action"]["credential_ref"] = credential
-        return *found, ("action", body)
+def classify(spans: list[Span], attributes: list[JsonObject], rules: InferenceRules) -> list[tuple[Evidence, ...]]:
+    """The records that each span gives rise to: none for most, and at most an approval and an action."""
+    found: list[tuple[Evidence, ...]] = [()] * len(spans)
+    for index, (span, of_span) in enumerate(zip(spans, attributes, strict=True)):
+        if "approval.decision" in of_span or "approval.action_id" in of_span:
+            found[index] = (("approval", _approval(span, of_span)),)
+        if of_span.get("edge_type") == "external_action":
+            found[index] += (("action", _declared(span, of_span)),)
+        elif span.kind in _OUTBOUND_KINDS and (inferred := infer(span, of_span, rules)):
+            found[index] += (("action", _inferred(span, of_span, *inferred)),)
     return found
+
+
+def _inferred(span: Span, attributes: JsonObject, action: JsonObject, outcome: JsonObject) -> JsonObject:
+    if credential := as_text(attributes.get("action.credential_ref")):
+        action["credential_ref"] = credential
+    return _body("inferred", span, attributes, _CLAIMS) | {"action": action, "outcome": outcome}
 
 
 def _declared(span: Span, attributes: JsonObject) -> JsonObject:
@@ -103,9 +107,12 @@ def _body(evidence: str, span: Span, attributes: JsonObject, fields: _Fields) ->
         body["ended_at"] = format_time(span.end_time_unix_nano)
     if span.dropped_attributes:
         body["incomplete"] = {"dropped_attributes": span.dropped_attributes}
-    for key in fields.keys() & attributes.keys():
-        group, name, convert = fields[key]
-        if (value := convert(attributes[key])) is None:
+    for key, value in attributes.items():
+        if not (field := fields.get(key)):
+            continue
+        group, name, convert = field
+        is_plain_text = convert is as_text and type(value) is str and 0 < len(value) <= MAX_FIELD_LENGTH
+        if not is_plain_text and (value := convert(value)) is None:
             continue
         if not group:
             body[name] = value

@@ -20,32 +20,31 @@ def decode_request(body: bytes) -> otlp.Request:
 
 
 def decode_text(raw: bytes) -> str:
-    return raw.decode(errors="replace")
+    return raw.decode("utf-8", "replace")
 
 
 def decode_attributes(encoded: Sequence[bytes]) -> list[Attribute]:
     """Parse attributes in one call. A value that is broken or too deep costs only itself."""
     try:
-        pairs = otlp.KeyValueList.FromString(otlp.EncodedList(values=encoded).SerializeToString()).values
+        pairs = otlp.TextList.FromString(otlp.EncodedList(values=encoded).SerializeToString()).values
     except DecodeError:
-        return [_decode_alone(raw) for raw in encoded]
-    # Most values are text, so that case is spelled out here and saves a call.
+        return list(map(_decode_alone, encoded))
     return [
-        (
-            pair.key.decode(errors="replace"),
-            pair.value.string_value.decode(errors="replace") or _value(pair.value, MAX_NESTING),
-        )
-        for pair in pairs
+        (pair.key, text) if (text := pair.value.string_value) else _decode_alone(raw)
+        for pair, raw in zip(pairs, encoded, strict=True)
     ]
 
 
 def _decode_alone(raw: bytes) -> Attribute:
-    key = UNREADABLE
     try:
-        key = decode_text(otlp.KeyOnly.FromString(raw).key)
-        return key, _value(otlp.KeyValue.FromString(raw).value, MAX_NESTING)
+        pair = otlp.KeyValue.FromString(raw)
+        return decode_text(pair.key), _value(pair.value, MAX_NESTING)
     except DecodeError:
-        return key, UNREADABLE
+        pass
+    try:
+        return decode_text(otlp.KeyOnly.FromString(raw).key), UNREADABLE
+    except DecodeError:
+        return UNREADABLE, UNREADABLE
 
 
 def _value(value: otlp.AnyValue, levels_left: int) -> Value:

@@ -17,14 +17,14 @@ def as_text(value: Any) -> str | None:
 
 
 def as_integer(value: Any) -> int | None:
+    if type(value) is int:
+        return value if abs(value) <= MAX_SAFE_INTEGER else None
     if isinstance(value, str):
         try:
             value = float(value)
         except ValueError:
             return None
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return value if type(value) is int and abs(value) <= MAX_SAFE_INTEGER else None
+    return as_integer(int(value)) if isinstance(value, float) and value.is_integer() else None
 
 
 def as_texts(value: Any) -> list[str] | None:

@@ -42,19 +42,15 @@ class Pipeline:
 
     def process(self, request: otlp.Request, reporter: str, *, vouched: bool = False) -> Batch:
         batch, size = Batch(), 0
-        for redacted in self._redactor.spans(request, reporter):
-            if redacted is None:
-                batch.rejected += 1
-                continue
-            span, attributes = redacted
-            span.vouched = vouched
-            line = encode_span(span)
-            if (size := size + len(line)) > MAX_STORED_BYTES:
-                raise RequestTooLargeError(
-                    f"with their resources the spans take over {MAX_STORED_BYTES >> 20} MiB: send smaller batches"
-                )
-            batch.spans.append(span)
-            batch.lines.append(line)
-            batch.evidence.append(classify(span, attributes, self._inference))
+        for spans, attributes, rejected in self._redactor.chunks(request, reporter, vouched=vouched):
+            for line in map(encode_span, spans):
+                if (size := size + len(line)) > MAX_STORED_BYTES:
+                    raise RequestTooLargeError(
+                        f"with their resources the spans take over {MAX_STORED_BYTES >> 20} MiB: send smaller batches"
+                    )
+                batch.lines.append(line)
+            batch.spans += spans
+            batch.evidence += classify(spans, attributes, self._inference)
+            batch.rejected += rejected
         batch.digests = [sha256(line).digest() for line in batch.lines]
         return batch

@@ -5,10 +5,10 @@ from functools import lru_cache
 
 
 def format_time(unix_nano: int) -> str:
-    seconds, nanos = divmod(unix_nano, 1_000_000_000)
-    return f"{_whole_seconds(seconds)}.{nanos:09d}Z"
+    digits = str(unix_nano).zfill(10)
+    return f"{_whole_seconds(digits[:-9])}.{digits[-9:]}Z"
 
 
 @lru_cache(maxsize=1024)
-def _whole_seconds(seconds: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
+def _whole_seconds(seconds: str) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(int(seconds)))

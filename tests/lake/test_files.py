@@ -9,7 +9,7 @@ import sysconfig
 import pyarrow.parquet
 
 import sealspan.lake
-from sealspan.lake.compaction import TARGET_BYTES, next_merge
+from sealspan.lake.compaction import SMALL_BYTES, TARGET_BYTES, next_merge
 from sealspan.lake.manifest import LakeFile, read_manifest
 from sealspan.lake.schema import SPAN_FIELDS
 from sealspan_processors.span import Span
@@ -51,7 +51,7 @@ def test_merges_are_bounded_and_rewrite_each_row_few_times():
             files[place : place + len(merged)] = [LakeFile("spans", merged[0].path + "m", 1, size, level, 0, 0, 0, 0)]
             written += size
     assert written < 3 * added
-    assert len(files) < 3 * added / TARGET_BYTES
+    assert len(files) < 2 * added / SMALL_BYTES
 
 
 def test_a_notebooks_connection_outlives_compaction(tmp_path):

@@ -8,8 +8,11 @@ from sealspan import times
 from sealspan.config import Config
 from sealspan.config.store import JournalConfig
 from sealspan.journal import forensic, merkle
+from sealspan.journal.chain import DamageError
+from sealspan.journal.housekeeping import History
 from sealspan.journal.note import Note, Signer
 from sealspan.journal.reader import JournalReader
+from sealspan.journal.record import NO_PREVIOUS, canonical, format_line
 from tests.support.otlp import action, build_store, open_store, request, send, span, span_hex, trace_hex
 from tests.support.receiver import cli, eventually, query
 
@@ -64,12 +67,13 @@ def test_a_second_erasure_in_one_trace_keeps_its_seal(tmp_path):
 
 
 def test_erasure_reaches_forensic_copies_and_masks_the_reason(tmp_path):
-    data = build_store(tmp_path / "data", LEAKY)
+    erased, kept = (f"act_{n:032x}" for n in (1, 2))
+    data = build_store(tmp_path / "data", request(action(erased), action(kept)))
     (data / "forensic").mkdir()
-    for action_id in ("act_1", "act_2"):
+    for action_id in (erased, kept):
         (data / "forensic" / f"{action_id}.until-{int(time.time()) + 999}.json").write_text("{}")
     cli("erase", "--data", data, "--record", 1, "--by", "security", "--reason", f"held password={LEAK}")
-    assert [file.action_id for file in forensic.list_files(data / "forensic")] == ["act_2"]
+    assert [file.action_id for file in forensic.list_files(data / "forensic")] == [kept]
     assert cli("scan", "--data", data, LEAK).exit_code == 0
 
 
@@ -206,3 +210,20 @@ def test_rebuild_restores_the_lakes_copy_of_the_journal(tmp_path):
         1,
         2,
     ]
+
+
+def test_a_published_rotation_cannot_be_put_behind_a_forgers_key(tmp_path):
+    data = build_store(tmp_path / "data")
+    cli("keys", "rotate", "--data", data)
+    genuine = list(JournalReader(data / "journal").records())[-1]
+    forger = Signer.generate(genuine.body["key"].partition("+")[0])
+    statement = Note.parse(genuine.body["statement"])
+    countersigned = Note(statement.text, (*Note.sign(statement.text, forger).signatures, *statement.signatures))
+
+    def line(seq, prev, kind, body):
+        return format_line(seq, prev.encode(), kind, genuine.received_at.encode(), canonical(body), b"0" * 32)[0]
+
+    history = History()
+    history.add(line(0, NO_PREVIOUS, b"origin", {"origin": forger.verifier.name, "key": str(forger.verifier)}))
+    with pytest.raises(DamageError, match="another key"):
+        history.add(line(10**9, genuine.prev, b"key_rotation", genuine.body | {"statement": str(countersigned)}))

@@ -117,8 +117,13 @@ class Audit:
             return None
         record, prune = start
         self.first_seq, self.head, self.frontier = prune.first_seq, prune.prev, prune.start()
+        previous_seq = -1
         for line in prune.carried:
-            on_kept(self.history.add(line.encode()))
+            carried = self.history.add(line.encode())
+            if not previous_seq < carried.seq < prune.first_seq:
+                raise DamageError(record.seq, "the records that it carries are not in order before the first retained")
+            previous_seq = carried.seq
+            on_kept(carried)
         return record
 
     def _next_stretch(self, segment: Segment, stretches: Iterator[Stretch]) -> Stretch:

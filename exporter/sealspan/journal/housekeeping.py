@@ -74,12 +74,13 @@ def body_of(record: Record, shape: type[Body]) -> Body:
 
 
 def rotation(previous_hash: str, old: Signer, new: Signer) -> Draft:
-    statement = Note.sign(_rotation_text(previous_hash, new.verifier), old, new)
+    statement = Note.sign(_rotation_text(previous_hash, old.verifier, new.verifier), old, new)
     return draft_of("key_rotation", KeyRotation(str(new.verifier), str(statement)))
 
 
-def _rotation_text(previous_hash: str, key: Verifier) -> str:
-    return f"sealspan key rotation v1\n{previous_hash}\n{key}\n"
+def _rotation_text(previous_hash: str, old: Verifier, new: Verifier) -> str:
+    # Both keys are named, so that the new key's signature cannot be reused behind somebody else's key.
+    return f"sealspan key rotation v1\n{previous_hash}\n{old}\n{new}\n"
 
 
 @dataclass
@@ -120,7 +121,7 @@ class History:
             case "key_rotation":
                 body = body_of(record, KeyRotation)
                 key, statement = Verifier.parse(body.key), Note.parse(body.statement)
-                if statement.text != _rotation_text(record.prev, key) or key.name != self.key.name:
+                if statement.text != _rotation_text(record.prev, self.key, key) or key.name != self.key.name:
                     raise DamageError(record.seq, "its statement is about another key or another place")
                 statement.verify(self.key)
                 statement.verify(key)

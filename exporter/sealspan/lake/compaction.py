@@ -6,8 +6,10 @@ from pathlib import PurePosixPath
 
 from sealspan.lake.manifest import LakeFile
 
-TARGET_BYTES = 96 << 20
-"""The most that a merge holds in memory."""
+TARGET_BYTES = 48 << 20
+"""The most rows that a merge holds in memory."""
+SMALL_BYTES = 12 << 20
+"""A file past this is left alone, so at full speed spans are written once."""
 FAN_IN = 8
 
 
@@ -28,7 +30,7 @@ def next_merge(files: Sequence[LakeFile], avoiding: Container[str] = ()) -> list
 
 def _runs_of_small_files(files: Sequence[LakeFile], avoiding: Container[str]) -> Iterator[tuple[list[LakeFile], bool]]:
     def key(file: LakeFile) -> tuple[bool, PurePosixPath]:
-        return file.memory_bytes < TARGET_BYTES // 2 and file.path not in avoiding, PurePosixPath(file.path).parent
+        return file.memory_bytes < SMALL_BYTES and file.path not in avoiding, PurePosixPath(file.path).parent
 
     for (is_small, _), group in groupby(files, key):
         if is_small:

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 from sealspan.lake.manifest import Table
 
 ROW_GROUP_ROWS = 32_768
+_BLOOM_FROM_ROWS = 1024
 _TIME = pa.timestamp("us", "UTC")
 
 SPAN_FIELDS = pa.schema(
@@ -63,9 +64,9 @@ class TableFormat:
     """Columns with few distinct values. Trying a dictionary on the others only wastes time."""
     numeric: dict[str, str]
     searched: tuple[str, ...]
-    """Ids that people look up: merged files get Bloom filters on them."""
+    """Ids that people look up: all but the smallest files get Bloom filters on them."""
 
-    def writer(self, file: BinaryIO, rows: int, *, merged: bool) -> pq.ParquetWriter:
+    def writer(self, file: BinaryIO, rows: int) -> pq.ParquetWriter:
         blooms: dict[str, Any] = {
             name: {"ndv": min(max(rows, 1), ROW_GROUP_ROWS), "fpp": 0.02} for name in self.searched
         }
@@ -77,7 +78,7 @@ class TableFormat:
             use_dictionary=list(self.repetitive),
             column_encoding=self.numeric,
             write_statistics=[self.position, "received_at", *filter(None, [self.sort_by])],
-            bloom_filter_options=blooms if merged and blooms else None,
+            bloom_filter_options=blooms if rows >= _BLOOM_FROM_ROWS else None,
             data_page_version="1.0",
             store_schema=False,
             write_page_checksum=True,
@@ -131,6 +132,6 @@ FORMATS: dict[Table, TableFormat] = {
         sort_by=None,
         repetitive=("flush", "received_at", "spans"),
         numeric={},
-        searched=(),
+        searched=("trace_id",),
     ),
 }

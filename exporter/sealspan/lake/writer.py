@@ -52,7 +52,7 @@ class LakeWriter:
             durable.make_directory(path / table, private=False)
             if not (path / empty_file(table)).exists():
                 with durable.replacing(path / empty_file(table)) as file:
-                    FORMATS[table].writer(file, 0, merged=False).close()
+                    FORMATS[table].writer(file, 0).close()
         durable.write_atomically(path / "views.sql", standalone_script().encode())
         self.manifest = read_manifest(path) if manifest_path(path).exists() else Manifest()
         # After a failed sync the manifest may be in memory only.
@@ -140,7 +140,7 @@ class LakeWriter:
         day = time.strftime("%Y-%m-%d", time.gmtime(newest // 1_000_000))
         name = f"{table}/date={day}/{first:012d}-{secrets.token_hex(4)}.parquet"
         durable.make_directory((self.path / name).parent, private=False)
-        with durable.replacing(self.path / name) as file, layout.writer(file, rows.num_rows, merged=level > 0) as out:
+        with durable.replacing(self.path / name) as file, layout.writer(file, rows.num_rows) as out:
             if layout.sort_by:
                 rows, order = rows.combine_chunks(), pc.sort_indices(rows[layout.sort_by])
             for start in range(0, rows.num_rows, ROW_GROUP_ROWS):

@@ -12,7 +12,9 @@ from sealspan_processors.span import Span
 
 log = logging.getLogger(__name__)
 
-_FRESH_SPANS = 1 << 16
+# New spans pass through a small dict and a small array, since growing a large array costs a copy of it.
+_FRESH_SPANS = 1 << 11
+_RECENT_SPANS = 1 << 16
 _GENERATIONS = 2
 
 
@@ -58,11 +60,10 @@ class ResendWindow:
 
     def admit(self, spans: Sequence[Span], digests: Sequence[bytes]) -> list[int]:
         """Remember these spans, and return the positions of those not seen before."""
-        fresh, seen, unseen = self._fresh, self._among_older(spans, digests), []
-        for position, digest in enumerate(digests):
-            if digest not in fresh and position not in seen:
-                fresh[digest] = spans[position].span_id
-                unseen.append(position)
+        fresh, older = self._fresh, self._among_older(spans, digests)
+        places = dict(zip(digests, range(len(digests)), strict=True))  # One place for a span that the batch repeats.
+        unseen = [position for digest, position in places.items() if digest not in fresh and position not in older]
+        fresh.update([(digests[position], spans[position].span_id) for position in unseen])
         if len(fresh) >= min(_FRESH_SPANS, self._size):
             self._keep(_Sorted.of(digest_prefixes(list(fresh)), _span_ids("".join(fresh.values()))))
             fresh.clear()
@@ -72,19 +73,22 @@ class ResendWindow:
         if not self._older:
             return set()
         prefixes, seen = digest_prefixes(digests), set()
+        order = prefixes.argsort()  # Searching in order keeps each search near the last.
+        wanted = prefixes[order]
         for older in self._older:
-            places = older.digests.searchsorted(prefixes)
-            for position in (older.digests.take(places, mode="clip") == prefixes).nonzero()[0].tolist():
-                if older.span_ids[places[position]] == int(spans[position].span_id, 16):
-                    seen.add(position)
+            places = older.digests.searchsorted(wanted)
+            for hit in (older.digests.take(places, mode="clip") == wanted).nonzero()[0]:
+                if older.span_ids[places[hit]] == int(spans[order[hit]].span_id, 16):
+                    seen.add(int(order[hit]))
         return seen
 
     def _keep(self, newest: _Sorted) -> None:
-        older = self._older
-        if older and len(older[-1].digests) < self._size // _GENERATIONS:
-            older[-1] = older[-1].merged_with(newest)
-        else:
-            older.append(newest)
+        older, generation = self._older, self._size // _GENERATIONS
+        older.append(newest)
+        if len(older) > 1 and len(older[-2].digests) < min(_RECENT_SPANS, generation):
+            older[-2:] = [older[-2].merged_with(older[-1])]
+        if len(older) > 1 and len(older[-1].digests) >= _RECENT_SPANS and len(older[-2].digests) < generation:
+            older[-2:] = [older[-2].merged_with(older[-1])]
         while sum(len(generation.digests) for generation in older[1:]) >= self._size:
             del older[0]
 

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, suppress
 
 from sealspan.config import Config
 from sealspan.layout import Layout
-from sealspan.receiver import metrics
+from sealspan.receiver import metrics, tuning
 from sealspan.receiver.access import Access, check_exposure
 from sealspan.receiver.background import Background
 from sealspan.receiver.executor import executor_handler
@@ -17,7 +17,7 @@ from sealspan.receiver.http_server import HttpServer
 from sealspan.receiver.ingest import Ingest
 from sealspan.receiver.lifecycle.inbox import lifecycle_jobs
 from sealspan.receiver.publishing import publishing_jobs
-from sealspan.receiver.store import Store, tune_for_ingest
+from sealspan.receiver.store import Store
 from sealspan.receiver.uploading import uploading_jobs
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ async def _serve(layout: Layout, config: Config) -> None:
         grpc = GrpcServer(config, ingest, access, [executor_handler(store, config, access)])
         jobs = [*publishing_jobs(layout, config), *forwarding_jobs(layout, config), *uploading_jobs(layout, config)]
         jobs += lifecycle_jobs(store)
-        tune_for_ingest()
+        tuning.before_ingest()
 
         grpc.start()
         running.push_async_callback(asyncio.to_thread, grpc.stop, DRAIN_SECONDS)

@@ -23,7 +23,8 @@ from sealspan.journal.housekeeping import Seal, body_of, draft_of
 from sealspan.journal.reader import JournalReader
 from sealspan.journal.record import Record, canonical_from_fields
 from sealspan.journal.writer import Encoded, JournalWriter, audit_for_writing, create_journal, encode
-from sealspan.lake.tables import Flush, record_tables, records_table, seal_flush
+from sealspan.lake.flush import Flush
+from sealspan.lake.tables import record_tables, records_table
 from sealspan.lake.writer import LakeWriter
 from sealspan.layout import Layout
 from sealspan.receiver.publishing import published_checkpoints
@@ -170,9 +171,8 @@ class Session:
 
     def _flush(self, flush: Flush | None, sealed: Seal | None = None) -> None:
         tables, progress = {}, {}
-        if flush and flush.spans:
-            result = seal_flush(flush)
-            flush.spans.clear()
+        if flush and flush.size_bytes:
+            result = flush.seal()
             if not sealed:
                 self.append(encode(draft_of("seal", result.seal)))
             elif sealed != result.seal:

@@ -1,7 +1,6 @@
 """The one writer of a store: group commit, flushing and compaction in the background, and recovery."""
 
 import fcntl
-import gc
 import logging
 import os
 import threading
@@ -300,9 +299,3 @@ def is_locked(layout: Layout) -> bool:
     except StoreLockedError:
         return True
     return False
-
-
-def tune_for_ingest() -> None:
-    # Spans form no cycles, and by default the collector would walk the heap for them many times a second.
-    gc.freeze()
-    gc.set_threshold(200_000, 20, 20)

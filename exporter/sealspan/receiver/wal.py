@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from sealspan import durable
 from sealspan.errors import SealspanError
-from sealspan.lake.tables import Flush
+from sealspan.lake.flush import Flush
 from sealspan_processors.span import decode_span
 
 _FILE_MAGIC = b"sealspan wal v1\n"

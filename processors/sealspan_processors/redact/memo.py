@@ -11,7 +11,8 @@ from sealspan_processors.redact.scrubber import Removed
 from sealspan_processors.span import JsonObject, storable
 
 MEMO_BYTES = 8 << 20
-_ENTRY_OVERHEAD = 200
+# Counted high, so that the one-off values are dropped before the tables outgrow the processor's cache.
+_ENTRY_OVERHEAD = 1500
 
 
 class Memo:
@@ -54,6 +55,11 @@ class Memo:
         for found in filter(None, map(self._secrets.get, encoded)):
             secrets |= found
         return secrets
+
+    def texts(self, column: list[bytes]) -> list[str]:
+        for raw in set(column).difference(self._texts):
+            self.text(raw)
+        return list(map(self._texts.__getitem__, column))
 
     def text(self, raw: bytes) -> str:
         if (text := self._texts.get(raw)) is None:

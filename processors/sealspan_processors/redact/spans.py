@@ -1,7 +1,8 @@
 """The walk over a request: visits every field, and turns valid spans into their stored form."""
 
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, compress
 from typing import NamedTuple
 
 import orjson
@@ -23,22 +24,31 @@ from sealspan_processors.redact.redactor import Redactor
 from sealspan_processors.redact.scrubber import Removed
 from sealspan_processors.span import MARKER_PREFIX, JsonObject, Span, json_text, present, storable
 
-_SPANS_AT_ONCE = 1024
+_SPANS_AT_ONCE = 128
 _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
 
 
-class _Origin(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class _Origin:
     """What the spans of one resource and scope share."""
 
     service: str | None
     resource: str
     resource_meta: str | None
     scope: str
-    redacted: bool
+    redaction: str
+
+
+class Chunk(NamedTuple):
+    """Stored spans and, beside each, its redacted attributes."""
+
+    spans: list[Span]
+    attributes: list[JsonObject]
+    rejected: int
 
 
 class SpanRedactor:
-    """Redacts whole requests. Not thread-safe.
+    """Redacts whole requests, a column at a time. Not thread-safe.
 
     Most attributes recur, so the work is done on the column of distinct encoded
     attributes, and remembered; a span then costs one lookup for each.
@@ -49,67 +59,76 @@ class SpanRedactor:
         self._memo = Memo(redactor)
         self._text = self._memo.text
 
-    def spans(self, request: otlp.Request, reporter: str) -> Iterator[tuple[Span, JsonObject] | None]:
-        """Yield each span with its redacted attributes, or None for one whose ids are invalid."""
+    def chunks(self, request: otlp.Request, reporter: str, *, vouched: bool) -> Iterator[Chunk]:
+        spans: list[otlp.Span] = []
+        origins: list[_Origin] = []
         for group in request.resource_spans:
             for scoped in group.scope_spans:
-                if not (spans := scoped.spans):
-                    continue
-                self._memo.trim()
-                origin = self._origin(group, scoped)
-                for start in range(0, len(spans), _SPANS_AT_ONCE):
-                    yield from self._rows(spans[start : start + _SPANS_AT_ONCE], origin, reporter)
+                origin = None
+                for start in range(0, len(scoped.spans), _SPANS_AT_ONCE):
+                    origin = origin or self._origin(group, scoped)
+                    spans += scoped.spans[start : start + _SPANS_AT_ONCE]
+                    origins += [origin] * (len(spans) - len(origins))
+                    if len(spans) >= _SPANS_AT_ONCE:
+                        yield self._chunk(spans, origins, reporter, vouched)
+                        spans, origins = [], []
+        if spans:
+            yield self._chunk(spans, origins, reporter, vouched)
 
-    def _rows(
-        self, spans: Sequence[otlp.Span], origin: _Origin, reporter: str
-    ) -> Iterator[tuple[Span, JsonObject] | None]:
+    def _chunk(self, spans: list[otlp.Span], origins: list[_Origin], reporter: str, vouched: bool) -> Chunk:
+        trace_ids, span_ids = [span.trace_id for span in spans], [span.span_id for span in spans]
+        if not (_are_ids(trace_ids, _NO_TRACE) and _are_ids(span_ids, _NO_SPAN)):
+            valid = [_are_ids([span.trace_id], _NO_TRACE) and _are_ids([span.span_id], _NO_SPAN) for span in spans]
+            kept = self._chunk(list(compress(spans, valid)), list(compress(origins, valid)), reporter, vouched)
+            return kept._replace(rejected=valid.count(False))
+
         self._memo.trim()
-        column = [span.attributes[:] for span in spans]
-        self._memo.learn(chain.from_iterable(column))
-        redacted_attribute, text = self._memo.attributes.__getitem__, self._text
-        service, resource, resource_meta, scope, origin_redacted = origin
+        encoded = [span.attributes[:] for span in spans]
+        self._memo.learn(chain.from_iterable(encoded))
+        redacted = self._memo.attributes.__getitem__
+        attributes = [dict(map(redacted, of_span)) for of_span in encoded]  # Of repeated keys, the last wins.
+        for of_model_call in [of_span for of_span in attributes if MODEL_KEY in of_span]:
+            self._digest_prompts(of_model_call, model_call_fields(of_model_call))
+        parent_ids = _parent_ids(spans, attributes)
+        names = self._memo.texts([span.name for span in spans])
+        as_json = map(bytes.decode, map(orjson.dumps, attributes))
+        run_ids = _run_ids(attributes)
+        columns = zip(spans, trace_ids, span_ids, parent_ids, names, as_json, run_ids, origins, strict=True)
 
-        for span, encoded in zip(spans, column, strict=True):
-            trace_id, span_id, parent_id = span.trace_id, span.span_id, span.parent_span_id
-            if len(trace_id) != 16 or len(span_id) != 8 or trace_id == _NO_TRACE or span_id == _NO_SPAN:
-                yield None
-                continue
-            attributes = dict(map(redacted_attribute, encoded))  # Of repeated keys, the last wins.
-            if len(parent_id) not in (0, 8):
-                attributes["sealspan.invalid_parent_id"] = True
-                parent_id = b""
-            status, run_id = span.status, attributes.get("root_run_id")
-            if MODEL_KEY in attributes:
-                self._digest_prompts(attributes, model_call_fields(attributes))
-            row = Span(
+        rows = [
+            Span(
                 trace_id.hex(),
                 span_id.hex(),
-                parent_id.hex() if parent_id and parent_id != _NO_SPAN else None,
-                text(span.name),
+                parent_id,
+                name,
                 span.kind,
                 span.start_time_unix_nano,
                 span.end_time_unix_nano,
-                status.code,
-                text(raw) if (raw := status.message) else None,
+                (status := span.status).code,
+                self._text(raw) if (raw := status.message) else None,
                 span.flags,
                 self._redactor.trace_state(decode_text(raw)) if (raw := span.trace_state) else None,
-                json_text(attributes),
+                json,
                 json_text(list(map(self._event, span.events))) if span.events else None,
                 json_text(list(map(self._link, span.links))) if span.links else None,
                 span.dropped_attributes_count,
                 span.dropped_events_count,
                 span.dropped_links_count,
-                run_id if run_id is None or type(run_id) is str else json_text(run_id),
-                service,
-                resource,
-                resource_meta,
-                scope,
+                run_id,
+                origin.service,
+                origin.resource,
+                origin.resource_meta,
+                origin.scope,
                 reporter,
-                "redacted" if origin_redacted else "clean",
+                origin.redaction,
+                vouched,
             )
-            if MARKER_PREFIX in (own_text := _own_text(row)):
-                self._use_context(row, own_text, attributes, encoded, span)
-            yield row, attributes
+            for span, trace_id, span_id, parent_id, name, json, run_id, origin in columns
+        ]
+        for index, own_text in enumerate(_own_texts(rows)):
+            if MARKER_PREFIX in own_text:
+                self._use_context(rows[index], own_text, attributes[index], encoded[index], spans[index])
+        return Chunk(rows, attributes, 0)
 
     def _use_context(
         self, row: Span, own_text: str, attributes: JsonObject, encoded: list[bytes], span: otlp.Span
@@ -119,7 +138,7 @@ class SpanRedactor:
         if not TOOL_OR_MODEL_KEYS.isdisjoint(attributes) and is_tool_span(attributes):
             secrets |= secrets_among(self._restore_tool_data(attributes, encoded))
             row.attributes = json_text(attributes)
-            if MARKER_PREFIX not in (own_text := _own_text(row)):
+            if MARKER_PREFIX not in (own_text := _own_texts([row])[0]):
                 return
         row.redaction = "redacted"
         if row.events:
@@ -137,6 +156,7 @@ class SpanRedactor:
         return removed
 
     def _origin(self, group: otlp.ResourceSpans, scoped: otlp.ScopeSpans) -> _Origin:
+        self._memo.trim()
         resource, scope = self._memo.redact(group.resource.attributes), scoped.scope
         resource_meta = present(
             schema_url=self._text(group.schema_url),
@@ -152,7 +172,7 @@ class SpanRedactor:
         service = resource.get("service.name")
         texts = json_text(resource), json_text(resource_meta) if resource_meta else None, json_text(scope_fields)
         redacted = any(MARKER_PREFIX in text for text in texts if text)
-        return _Origin(service if isinstance(service, str) else None, *texts, redacted)
+        return _Origin(service if isinstance(service, str) else None, *texts, "redacted" if redacted else "clean")
 
     def _entity(self, entity: otlp.EntityRef) -> JsonObject:
         return present(
@@ -185,10 +205,31 @@ class SpanRedactor:
         return {"attributes": self._memo.redact(owner.attributes), "dropped_attributes": owner.dropped_attributes_count}
 
 
-def _own_text(row: Span) -> str:
-    if row.status_message or row.events or row.links or row.trace_state:
-        return f"{row.name} {row.attributes} {row.status_message} {row.events} {row.links} {row.trace_state}"
-    return row.name + row.attributes
+def _are_ids(ids: list[bytes], zero: bytes) -> bool:
+    return zero not in ids and set(map(len, ids)) <= {len(zero)}
+
+
+def _parent_ids(spans: list[otlp.Span], attributes: list[JsonObject]) -> list[str | None]:
+    ids = [span.parent_span_id for span in spans]
+    if not set(map(len, ids)) <= {0, 8}:
+        for parent_id, of_span in zip(ids, attributes, strict=True):
+            if len(parent_id) not in (0, 8):
+                of_span["sealspan.invalid_parent_id"] = True
+    return [parent_id.hex() if len(parent_id) == 8 and parent_id != _NO_SPAN else None for parent_id in ids]
+
+
+def _run_ids(attributes: list[JsonObject]) -> list[str | None]:
+    claimed = [of_span.get("root_run_id") for of_span in attributes]
+    return [run_id if run_id is None or type(run_id) is str else json_text(run_id) for run_id in claimed]
+
+
+def _own_texts(rows: list[Span]) -> list[str]:
+    return [
+        f"{row.name} {row.attributes} {row.status_message} {row.events} {row.links} {row.trace_state}"
+        if row.status_message or row.events or row.links or row.trace_state
+        else row.name + row.attributes
+        for row in rows
+    ]
 
 
 def _remove_echoes(row: Span, attributes: JsonObject, echoes: Echoes) -> None:

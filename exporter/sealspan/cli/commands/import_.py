@@ -5,6 +5,7 @@ import click
 
 from sealspan.cli.options import config_option, data_option
 from sealspan.errors import SealspanError
+from sealspan.receiver import tuning
 from sealspan.text import printable
 
 
@@ -18,10 +19,11 @@ def command(data: Path, config_file: Path | None, files: tuple[Path, ...]) -> No
     Takes the Collector file exporter's output and single requests: .json, .jsonl or .pb, gzipped or not.
     What cannot be read is named, and the rest is kept.
     """
+    tuning.before_imports()
     from sealspan.config import load_config
     from sealspan.layout import Layout
     from sealspan.receiver.importer import Importer
-    from sealspan.receiver.store import Store, tune_for_ingest
+    from sealspan.receiver.store import Store
 
     problems = 0
 
@@ -36,7 +38,7 @@ def command(data: Path, config_file: Path | None, files: tuple[Path, ...]) -> No
         click.progressbar(length=sum(sizes), label="importing", file=sys.stderr, hidden=not sys.stderr.isatty()) as bar,
     ):
         importer, done = Importer(store, report), 0
-        tune_for_ingest()
+        tuning.before_ingest()
         for path, size in zip(files, sizes, strict=True):
             importer.add_file(path, lambda position, done=done: bar.update(done + position - bar.pos))  # type: ignore[misc]
             done += size

@@ -4,6 +4,7 @@ from pathlib import Path
 import click
 
 from sealspan.cli.options import config_option, data_option
+from sealspan.receiver import tuning
 
 
 @click.command("serve")
@@ -18,6 +19,7 @@ def command(data: Path, config_file: Path | None, grpc: str | None, http: str | 
     """
     # gRPC's own log lines can quote what a client sent.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    tuning.before_imports()
     from msgspec.structs import replace
 
     from sealspan.config import load_config

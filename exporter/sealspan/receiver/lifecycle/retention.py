@@ -11,6 +11,7 @@ from sealspan.journal import forensic
 from sealspan.journal.housekeeping import Prune, Seal, body_of, draft_of
 from sealspan.journal.reader import JournalReader, peak_ranges
 from sealspan.journal.record import NO_PREVIOUS, parse_line
+from sealspan.journal.witness.tree import keep_proof_hashes
 from sealspan.journal.writer import encode
 from sealspan.receiver.session import Session
 
@@ -41,6 +42,7 @@ def apply_retention(session: Session, retention: RetentionConfig) -> Prune | Non
         carried=[line.decode() for record, line in standing if record.seq < first_seq and record.kind != "prune"],
         first_flush=first_flush,
     )
+    keep_proof_hashes(session.layout, first_seq)
     session.append(encode(draft_of("prune", prune)))
     finish_pruning(session)
     return prune
