@@ -11,7 +11,7 @@ def test_the_demo_plays_the_release_and_leaves_a_store_to_explore(tmp_path):
     demo = subprocess.run(command, env=os.environ | ambient, capture_output=True, text=True, timeout=150)
 
     assert (demo.returncode, demo.stderr) == (0, "")
-    for shown in ("2 requests with 1 idempotency key", "$ sealspan why run_", "unverified_context", "chain: valid"):
+    for shown in ("2 requests with 1 idempotency key", "$ sealspan why act_", "unverified_context", "chain: valid"):
         assert shown in demo.stdout
     rows = query(tmp_path / "store", "select tool_chain, attempts, state, refusal from actions order by started_at")
     assert [tuple(row.values()) for row in rows] == [

@@ -1,4 +1,4 @@
-"""httpx and httpx2 have the same interface, so one exchange serves both. It is given the library to use."""
+"""httpx and httpx2 have the same interface, so these classes serve both."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from types import ModuleType
@@ -14,43 +14,52 @@ from sealspan.boundary.runtime import Asyncio, Blocking, Runtime, run_blocking
 _REDIRECT = "sealspan.redirect"
 
 
-class Recorder:
-    """Stands between a client and the transport that it would have used."""
+class _Recording:
+    """Goes in front of a library's transport class, whose own options (`verify`, `proxy`, ...) it passes on."""
+
+    library: ModuleType
 
     def __init__(
         self,
-        library: ModuleType,
-        executor: Executor | None,
-        credential: Credential | None,
-        retry: Retry | None,
-        options: Mapping[str, Any],
+        executor: Executor | None = None,
+        *,
+        credential: Credential | None = None,
+        retry: Retry | None = None,
+        **options: Any,
     ) -> None:
         if options.get("retries"):
             raise BoundaryError("retries= would hide attempts from the record: pass retry=Retry(attempts=...)")
         if options.get("uds"):
             raise BoundaryError("uds= would send somewhere other than the recorded host")
-        self._library, self._credential = library, credential
-        self._executor, self._retry = executor or default_executor(), retry or Retry()
+        self._executor, self._credential, self._retry = executor or default_executor(), credential, retry or Retry()
+        super().__init__(**options)
 
-    def handle(self, request: Any, transport: Any) -> Any:
+    async def _perform(self, request: Any, body: bytes, send: Callable[[Any], Awaitable[Any]], runtime: Runtime) -> Any:
+        request.stream = self.library.ByteStream(body)  # The original may be spent, and a 307 needs it again.
+        exchange = _Exchange(self.library, request, body, self._credential, send, runtime)
+        response = await self._executor.perform(exchange, self._retry, runtime)
+        if response.has_redirect_location:
+            request.extensions = {**request.extensions, _REDIRECT: (request, exchange.redirect(), exchange.came_by)}
+        return response
+
+
+class SyncRecording(_Recording):
+    def handle_request(self, request: Any) -> Any:
+        transport: Any = super()
+
         async def send(copy: Any) -> Any:
             return transport.handle_request(copy)
 
         return run_blocking(self._perform(request, BodyBuffer(request.stream).value(), send, Blocking()))
 
-    async def handle_async(self, request: Any, transport: Any) -> Any:
+
+class AsyncRecording(_Recording):
+    async def handle_async_request(self, request: Any) -> Any:
+        transport: Any = super()
         body = BodyBuffer()
         async for chunk in request.stream:
             body.add(chunk)
         return await self._perform(request, body.value(), transport.handle_async_request, Asyncio())
-
-    async def _perform(self, request: Any, body: bytes, send: Callable[[Any], Awaitable[Any]], runtime: Runtime) -> Any:
-        request.stream = self._library.ByteStream(body)  # The original may be spent, and a 307 needs it again.
-        exchange = _Exchange(self._library, request, body, self._credential, send, runtime)
-        response = await self._executor.perform(exchange, self._retry, runtime)
-        if response.has_redirect_location:
-            request.extensions = {**request.extensions, _REDIRECT: (request, exchange.redirect(), exchange.came_by)}
-        return response
 
 
 class _Exchange(HttpExchange[Any]):

@@ -16,6 +16,7 @@ import click
 
 from sealspan import durable
 from sealspan.boundary.approver import Approvals
+from sealspan.boundary.executor import default_executor
 from sealspan.cli.demo import agent
 from sealspan.cli.demo.release import Release
 from sealspan.cli.demo.target import serving_target
@@ -32,18 +33,18 @@ def play(data: Path | None) -> None:
         store, approver = data or Path(scratch, "store"), Signer.generate("release-approver")
         config = _claim(store, approver)
         _isolate(Path(scratch))
-        with _serving(store, config), serving_target() as target, Approvals() as approvals:
+        with _serving(store, config), serving_target() as target, Approvals() as approvals, default_executor():
             _heading("An agent releases a service, and four things go wrong")
             tracing = agent.start_tracing("release-agent")
             release = Release(target, approvals, approver, lambda line: click.echo(f"- {line}"))
             run_id = release.play()
             tracing.shutdown()
         _ask(store, "What did agents do?", "sql", QUERY)
-        _ask(store, "Why?", "why", run_id)
+        _ask(store, "Who caused the deploy, who approved it, and did it run?", "why", release.deploy_action_id)
         _ask(store, "What needs a look?", "findings")
         _ask(store, "Has the evidence been altered?", "verify")
     if data:
-        click.echo(f"\nThe store is yours to explore: sealspan actions --data {shlex.quote(str(data))}")
+        click.echo(f"\nThe store is yours to explore. Try: sealspan why {run_id} --data {shlex.quote(str(data))}")
     else:
         click.echo("\nTo keep the store and explore it, run: sealspan demo --data DIR")
 
