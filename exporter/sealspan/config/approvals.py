@@ -5,9 +5,10 @@ from typing import Annotated, Literal
 import msgspec
 
 Minutes = Annotated[int, msgspec.Meta(ge=1, le=7 * 24 * 60)]
-Pattern = Annotated[str, msgspec.Meta(pattern=r"^[!-~]+$")]
+Pattern = Annotated[str, msgspec.Meta(pattern=r"^[!-~]+\Z")]
+MethodPattern = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z_*?-]+\Z")]
 # A rule that names a URL or a port would match nothing, and so would quietly require no approval.
-HostPattern = Annotated[str, msgspec.Meta(pattern=r"^([A-Za-z0-9_.*?-]+|[0-9A-Fa-f*?]*(:[0-9A-Fa-f.*?]*){2,})$")]
+HostPattern = Annotated[str, msgspec.Meta(pattern=r"^([A-Za-z0-9_.*?-]+|[0-9A-Fa-f*?]*(:[0-9A-Fa-f.*?]*){2,})\Z")]
 
 
 class ApprovalRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -15,7 +16,7 @@ class ApprovalRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     credentials: tuple[Pattern, ...] = ()
     hosts: tuple[HostPattern, ...] = ()
-    methods: tuple[Pattern, ...] = ()
+    methods: tuple[MethodPattern, ...] = ()
     channels: tuple[Literal["http", "ssh"], ...] = ()
 
 

@@ -9,6 +9,7 @@ import pytest
 
 from sealspan import executor_pb2 as pb
 from sealspan import times
+from sealspan.config import ConfigError, load_config
 from sealspan.errors import SealspanError
 from sealspan.journal.approvals import Decision, Policy
 from sealspan.journal.note import Note, Signer
@@ -180,3 +181,12 @@ def test_an_approver_sees_concrete_values_but_no_secrets(service):
     assert shown.body.endswith("[THE REST IS NOT SHOWN]")
     journal = b"".join(record.body_json for record in service.records()).decode()
     assert not [secret for secret in (token, "hunter2", "dXNlcjpodW50ZXIy", "8f3k2l9s0d1f") if secret in journal]
+
+
+@pytest.mark.parametrize(
+    "rule", ['hosts = ["https://api.example.com"]', 'hosts = ["api.example.com:443"]', 'methods = ["POST,PUT"]']
+)
+def test_a_rule_that_could_never_match_is_refused(tmp_path, rule):
+    (tmp_path / "sealspan.toml").write_text(policy() + rule)
+    with pytest.raises(ConfigError, match=r"approvals\.rules\[0\]"):
+        load_config(tmp_path / "sealspan.toml")
