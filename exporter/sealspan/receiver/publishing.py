@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 from prometheus_client import Counter, Gauge
@@ -48,14 +49,18 @@ def publishing_jobs(layout: Layout, config: Config) -> list[Job]:
     if stamps := publish.timestamps:
         authority = Timestamps(files, stamps.url, stamps.certificate, publish.timeout.total_seconds())
         timed.append((authority, stamps.interval.total_seconds()))
+    if publish.directory and publish.directory.resolve().is_relative_to(layout.root.resolve()):
+        raise SealspanError("publish.directory is inside the store, and would be lost or restored with it")
     for path in set(files.trouble_paths()) - {destination.trouble_path for destination, _ in timed}:
         durable.remove(path)
-    return [Job(f"publishing to {d.name}", interval, _Publisher(layout, d).run) for d, interval in timed]
+    key_path = _key_path(layout, config)
+    return [Job(f"publishing to {d.name}", interval, _Publisher(layout, key_path, d).run) for d, interval in timed]
 
 
 class _Publisher:
-    def __init__(self, layout: Layout, destination: Destination) -> None:
-        self._layout, self._destination, name = layout, destination, destination.name
+    def __init__(self, layout: Layout, key_path: Path, destination: Destination) -> None:
+        self._layout, self._key_path, self._destination = layout, key_path, destination
+        name = destination.name
         self._records, self._conflict, self._failures = (
             RECORDS.labels(name),
             CONFLICT.labels(name),
@@ -69,7 +74,10 @@ class _Publisher:
 
     def run(self) -> None:
         try:
-            self._destination.publish(tree := Tree.of_store(self._layout))
+            tree = Tree.of_store(self._layout)
+            # Or whoever can write to this disk could have the checkpoint outside replaced by an unsigned one.
+            tree.checkpoint.note.verify(load_signer(self._key_path).verifier)
+            self._destination.publish(tree)
         except Exception as error:
             self._failures.inc()
             if _is_fork(error):
@@ -94,7 +102,7 @@ def published_checkpoints(layout: Layout, config: Config) -> list[Checkpoint]:
         return []
     if layout.journal.exists():
         tree = Tree.of_store(layout)
-    elif (key_path := config.journal.key_file or layout.signing_key).exists():
+    elif (key_path := _key_path(layout, config)).exists():
         tree = Tree.empty(load_signer(key_path))
     else:
         tree = Tree.empty(Signer.generate(config.journal.origin or "new"))
@@ -105,6 +113,10 @@ def published_checkpoints(layout: Layout, config: Config) -> list[Checkpoint]:
             raise WouldForkError(f"{path} notes a conflict with {trouble.destination}", trouble.cause)
     # The audit checks the head anyway, and has no roots from before the pruning.
     return [c for c in {c.size: c for c in held}.values() if tree.first_seq <= c.size < tree.checkpoint.size]
+
+
+def _key_path(layout: Layout, config: Config) -> Path:
+    return config.journal.key_file or layout.signing_key
 
 
 def _keepers(files: WitnessedFiles, publish: PublishConfig) -> list[Directory | Witness]:
