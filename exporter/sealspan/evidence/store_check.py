@@ -3,42 +3,60 @@
 import multiprocessing
 import os
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import replace
+from pathlib import Path
 
 from sealspan.errors import CheckFailedError
+from sealspan.evidence.outside import check_store_outside
+from sealspan.evidence.trust import Trust
 from sealspan.evidence.verdict import Verdict
 from sealspan.journal.approvals import ApprovalChecker, concerns_approvals
 from sealspan.journal.audit import Audit
 from sealspan.journal.chain import DamageError, Stretch
-from sealspan.journal.checkpoint import Checkpoint
 from sealspan.journal.files import JournalFiles, Segment
-from sealspan.journal.note import UnknownSignerError, Verifier
 from sealspan.layout import Layout
+from sealspan.shards import shard_directory, shards_in
+
+__all__ = ["Trust", "verify_each_store", "verify_store"]
 
 _PARALLEL_FROM_RECORDS = 100_000
 _MAX_WORKERS = 8
 
 
-@dataclass(frozen=True)
-class Trust:
-    """What the person verifying brings from outside the store."""
-
-    key: Verifier | None = None
-    key_source: str = "the caller"
-    checkpoint: Checkpoint | None = None
+def verify_each_store(
+    root: Path,
+    trust: Trust,
+    verify: Callable[[Layout, Trust], Verdict] = lambda layout, trust: verify_store(layout, trust)[0],
+) -> Verdict:
+    """Verify one store, or every shard of a fleet. There, each journal that `trust` names must have its shard."""
+    if not (shards := shards_in(root)):
+        return verify(Layout(root), trust)
+    parts = []
+    for shard in shards:
+        own = tuple(each for each in trust.checkpoints if shard_directory(each.origin) == shard.root.name)
+        parts.append(part := verify(shard, replace(trust, checkpoints=own)))
+        if not part.failure and shard_directory(part.details["origin"]) != shard.root.name:
+            part.failure = CheckFailedError(f"{shard.root.name} holds another shard's journal")
+        part.details.setdefault("origin", f"that of {shard.root.name}")
+    present = {shard.root.name for shard in shards}
+    for origin in sorted({key.name for key in trust.keys} | {each.origin for each in trust.checkpoints}):
+        if shard_directory(origin) not in present:
+            failure = CheckFailedError(f"the fleet has no shard for {origin}")
+            parts.append(Verdict(chain="missing", details={"origin": origin}, failure=failure))
+    return Verdict.of_parts(parts)
 
 
 def verify_store(layout: Layout, trust: Trust) -> tuple[Verdict, Audit | None]:
     """Return the verdict, and for further checks the finished audit, unless the journal failed."""
     files = JournalFiles(layout.journal)
     while True:
-        verdict, before = Verdict(), _lifecycle_marks(files)
+        verdict, before = Verdict(), files.lifecycle_marks()
         try:
-            return verdict, _check(files, trust, verdict)
+            return verdict, _check(layout, files, trust, verdict)
         except (CheckFailedError, FileNotFoundError) as error:
-            if _lifecycle_marks(files) != before:
+            if files.lifecycle_marks() != before:
                 continue  # Pruning or erasure took effect half way through.
             if not isinstance(error, CheckFailedError):
                 raise
@@ -46,12 +64,13 @@ def verify_store(layout: Layout, trust: Trust) -> tuple[Verdict, Audit | None]:
             return verdict, None
 
 
-def _check(files: JournalFiles, trust: Trust, verdict: Verdict) -> Audit:
+def _check(layout: Layout, files: JournalFiles, trust: Trust, verdict: Verdict) -> Audit:
     verdict.chain = "missing"
     audit = Audit(files, files.checkpoint())
     _check_chain(audit, trust, verdict)
-    _check_signature(audit, trust, verdict)
+    trust.check_signature(audit.history, audit.checkpoint, verdict)
     _check_completeness(audit, trust, verdict)
+    check_store_outside(layout, audit.checkpoint, audit.history, trust.outside, verdict)
     _check_tail(audit, verdict)
     return audit
 
@@ -61,7 +80,7 @@ def _check_chain(audit: Audit, trust: Trust, verdict: Verdict) -> None:
     approvals = ApprovalChecker(complete_from=start[1].first_seq if start else 0)
     verdict.chain, stop = "broken", None
     try:
-        roots_at = [trust.checkpoint.size] if trust.checkpoint else []
+        roots_at = [outside.size for outside in trust.checkpoints]
         audit.check_chain(_check_segments, roots_at=roots_at, on_kept=approvals.feed)
     except DamageError as error:
         stop = error.seq
@@ -77,36 +96,18 @@ def _check_chain(audit: Audit, trust: Trust, verdict: Verdict) -> None:
         verdict.details["pruned"] = f"the records before {audit.first_seq}, under a signed statement"
     if audit.erased:
         verdict.details["erased"] = f"{len(audit.erased)} bodies, each under an erasure record"
-    if approvals.decisions_verified or approvals.unchecked:
-        verdict.details["approvals"] = (
-            f"{approvals.decisions_verified} signed decisions valid, {approvals.sends_matched} sends matched"
-            + (f", {len(approvals.unchecked)} cite erased or pruned records" if approvals.unchecked else "")
-        )
-
-
-def _check_signature(audit: Audit, trust: Trust, verdict: Verdict) -> None:
-    key = trust.key or audit.history.keys[0][1]
-    verdict.key = f"{key.name}+{key.key_id.hex()}, from " + (
-        trust.key_source
-        if trust.key
-        else "the journal itself, so a wholly replaced store would pass: pin one with --key"
-    )
-    try:
-        audit.history.check_trusted(key)
-        audit.check_signature()
-    except CheckFailedError as error:
-        verdict.signature = "unknown key" if isinstance(error, UnknownSignerError) else "invalid"
-        raise
-    verdict.signature = "valid"
+    verdict.note_approvals(approvals)
 
 
 def _check_completeness(audit: Audit, trust: Trust, verdict: Verdict) -> None:
-    if not trust.checkpoint:
+    if not trust.checkpoints:
         verdict.completeness = "not checked: without --checkpoint, removal of the newest records does not show"
         return
     verdict.completeness = "fails against the outside checkpoint"
-    audit.check_against(trust.checkpoint)
-    verdict.completeness = f"checked against an outside checkpoint, up to record {trust.checkpoint.size - 1}"
+    for outside in trust.checkpoints:
+        audit.check_against(outside)
+    size = max(outside.size for outside in trust.checkpoints)
+    verdict.completeness = f"checked against an outside checkpoint, up to record {size - 1}"
 
 
 def _check_tail(audit: Audit, verdict: Verdict) -> None:
@@ -137,7 +138,3 @@ def _check_segments(segments: Sequence[Segment], stop: int) -> Iterator[Stretch]
             if len(running) > 2 * workers:
                 yield running.popleft().result()
         yield from (future.result() for future in running)
-
-
-def _lifecycle_marks(files: JournalFiles) -> list[int]:
-    return [path.stat().st_mtime_ns if path.exists() else 0 for path in (files.start_path, files.erasure_mark_path)]

@@ -1,0 +1,145 @@
+"""Reads chosen spans from one shard's lake, checks them against their seals, and gives a bundle's lines."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from itertools import groupby
+from operator import itemgetter
+from typing import IO, NamedTuple
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sealspan.errors import CheckFailedError
+from sealspan.evidence.bundle.format import SpanLine
+from sealspan.evidence.bundle.proof import prove
+from sealspan.evidence.shard import Shard
+from sealspan.evidence.span_rows import SealedRow, sealed_rows
+from sealspan.journal.housekeeping import ErasedSpan, Seal, body_of
+from sealspan.journal.merkle import subtrees_of
+from sealspan.journal.record import parse_line
+from sealspan.journal.seal import trace_leaf
+from sealspan.lake.graph.rows import among
+
+_ROWS = """
+    -- A second copy of a chosen span may name another run.
+    SELECT s.*, coalesce(coalesce(s.root_run_id, c.run) = c.run, false) AS shown
+    FROM (FROM span_rows WHERE {in_traces}) AS s LEFT JOIN chosen AS c USING (trace_id, span_id)
+    WHERE flush >= $first_flush
+    ORDER BY flush
+"""
+_LEAVES = """
+    SELECT flush, trace_id, leaf, {in_traces} FROM leaf_rows
+    WHERE flush >= $first_flush AND flush IN (SELECT flush FROM leaf_rows WHERE {in_traces})
+    ORDER BY flush, trace_id
+"""
+
+
+class BrokenSealError(CheckFailedError):
+    def __init__(self, flush: int) -> None:
+        super().__init__(
+            f"the lake's spans of flush {flush} do not match their seal, so no bundle was made: "
+            "`sealspan verify --lake` names them, and --no-spans exports the records alone"
+        )
+
+
+class _Leaf(NamedTuple):
+    flush: int
+    trace_id: str
+    hash: bytes
+    is_chosen: bool
+
+
+class SealedSpans:
+    """Once `lines` is exhausted, `seals` holds the numbers of the records that they rest on."""
+
+    def __init__(self, shard: Shard, chosen: pa.Table) -> None:
+        self.seals: list[int] = []
+        self._shard, self._chosen = shard, chosen
+        self._seal_of = _seal_finder(shard)
+        self._erased: dict[tuple[int | None, str], list[ErasedSpan]] = defaultdict(list)
+        for span in shard.journal.history.erased_spans:
+            self._erased[span.flush, span.trace_id].append(span)
+
+    def lines(self, proof: IO[bytes]) -> Iterator[bytes]:
+        """Give the lines of the spans, and write those of their proof."""
+        rows = groupby(self._rows(), lambda pair: pair[0].flush)
+        next_rows = next(rows, None)
+        for flush, leaves in groupby(self._leaves(), itemgetter(0)):
+            by_trace: dict[str, list[tuple[SealedRow, bool]]] = defaultdict(list)
+            if next_rows and next_rows[0] == flush:
+                for row, is_shown in next_rows[1]:
+                    by_trace[row.trace_id].append((row, is_shown))
+                next_rows = next(rows, None)
+            yield from self._lines_of_flush(flush, list(leaves), by_trace, proof)
+        if next_rows:
+            raise BrokenSealError(next_rows[0])
+
+    def _lines_of_flush(
+        self, flush: int, leaves: list[_Leaf], rows: dict[str, list[tuple[SealedRow, bool]]], proof: IO[bytes]
+    ) -> Iterator[bytes]:
+        subtree, shown = subtrees_of([leaf.hash for leaf in leaves]), []
+        seq, seal = self._seal_of(flush)
+        if (seal.traces, seal.root) != (len(leaves), subtree(0, len(leaves)).hex()):
+            raise BrokenSealError(flush)
+        for index, leaf in enumerate(leaves):
+            if leaf.is_chosen:
+                lines = self._lines_of_leaf(index, leaf, rows.pop(leaf.trace_id, []))
+                if any(not line.withheld for line in lines):
+                    shown.append(index)
+                    yield from (line.encode() for line in lines)
+        if rows:
+            raise BrokenSealError(flush)
+        if shown:
+            self.seals.append(seq)
+            proof.writelines(prove(shown, len(leaves), subtree))
+
+    def _lines_of_leaf(self, index: int, leaf: _Leaf, rows: Iterable[tuple[SealedRow, bool]]) -> list[SpanLine]:
+        # An erasure that is still under way has its record, and has not yet removed the row.
+        erased = [bytes.fromhex(span.digest or "") for span in self._erased.get((leaf.flush, leaf.trace_id), ())]
+        lines = [(digest, SpanLine(leaf.flush, index, withheld=digest.hex())) for digest in erased]
+        for row, is_shown in rows:
+            if row.digest in erased:
+                continue
+            if is_shown:
+                line = SpanLine(leaf.flush, index, row.received_micros, row.salt.hex(), msgspec.Raw(row.content))
+            else:
+                line = SpanLine(leaf.flush, index, withheld=row.digest.hex())
+            lines.append((row.digest, line))
+        if trace_leaf(digest for digest, _ in lines) != leaf.hash:
+            raise BrokenSealError(leaf.flush)
+        return [line for _, line in sorted(lines, key=itemgetter(0))]
+
+    def _rows(self) -> Iterator[tuple[SealedRow, bool]]:
+        for batch in self._query(_ROWS):
+            yield from zip(sealed_rows(batch), batch["shown"].to_pylist(), strict=True)
+
+    def _leaves(self) -> Iterator[_Leaf]:
+        for batch in self._query(_LEAVES):
+            yield from map(_Leaf, *(column.to_pylist() for column in batch.columns))
+
+    def _query(self, sql: str) -> Iterator[pa.RecordBatch]:
+        prune = self._shard.journal.history.prune
+        in_traces, values = among("trace_id", pc.unique(self._chosen["trace_id"]).to_pylist())
+        values["first_flush"] = prune.first_flush if prune else 0
+        return self._shard.batches(sql.format(in_traces=in_traces), values, chosen=self._chosen)
+
+
+def _seal_finder(shard: Shard) -> Callable[[int], tuple[int, Seal]]:
+    """Seals are in the order of their flushes, so a few reads find one, with no search of every record's body."""
+    seqs = shard.column("SELECT seq FROM journal_rows WHERE kind = 'seal' ORDER BY seq")
+
+    @cache
+    def seal_at(seq: int) -> Seal:
+        [(_, line)] = shard.journal.lines_at([seq])
+        return body_of(parse_line(line), Seal)
+
+    def find(flush: int) -> tuple[int, Seal]:
+        place = bisect_left(seqs, flush, key=lambda seq: seal_at(seq).flush)
+        if place == len(seqs) or seal_at(seqs[place]).flush != flush:
+            raise BrokenSealError(flush)
+        return seqs[place], seal_at(seqs[place])
+
+    return find

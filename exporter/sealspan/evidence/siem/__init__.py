@@ -1,0 +1,1 @@
+"""Journal records as rows for a SIEM."""
