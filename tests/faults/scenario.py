@@ -42,12 +42,8 @@ def _send(number):
     return lambda store: send(store, *BATCHES[number])
 
 
-def _long_ago(step):
-    def run(store):
-        with mock.patch.object(times, "now", lambda: (time.time_ns() // 1000 - 10 * 86400 * 10**6) * 1000):
-            step(store)
-
-    return run
+def _clock(days_ago):
+    return mock.patch.object(times, "now", lambda: (time.time_ns() // 1000 - days_ago * 86400 * 10**6) * 1000)
 
 
 def _compact(store):
@@ -56,8 +52,8 @@ def _compact(store):
 
 
 STEPS = [
-    ("send 1", _long_ago(_send(1))),
-    ("flush", _long_ago(Store.flush)),
+    ("send 1", _send(1)),
+    ("flush", Store.flush),
     *(step for n in (2, 3, 4, 5) for step in [(f"send {n}", _send(n)), ("flush", Store.flush)]),
     ("compact", _compact),
     ("send 6", _send(6)),
@@ -83,10 +79,12 @@ def single_threaded():
 def play(data, on_done):
     """Run the steps, calling `on_done` with the count finished. After an error, recover and try again as senders do."""
     with single_threaded():
-        store = _retrying(lambda: open_store(data, RETAINING), lambda: None)
+        with _clock(days_ago=10):
+            store = _retrying(lambda: open_store(data, RETAINING), lambda: None)
         for done, (name, step) in enumerate(STEPS, 1):
             try:
-                _retrying(lambda step=step: step(store), lambda: store._failure and store._recover())
+                with _clock(days_ago=10 if done <= 2 else 0):
+                    _retrying(lambda step=step: step(store), lambda: store._failure and store._recover())
             except SealspanError:
                 if name != "erase":  # Recovery finishes an erasure, and the retry then finds no such span.
                     raise

@@ -24,7 +24,7 @@ def test_a_seeded_sample_of_faults():
     assert result.stdout.endswith("60 faults injected, 0 failed\n"), result.stdout + result.stderr
 
 
-@pytest.mark.parametrize(("point", "variant"), [(25, 0), (41, 1), (77, 2), (120, 1)])
+@pytest.mark.parametrize(("point", "variant"), [(25, 0), (41, 1), (77, 2), (120, 1), (160, 2)])
 def test_power_loss_keeps_what_was_acknowledged(tmp_path, point, variant):
     run.power_loss(point, variant, tmp_path)
 

@@ -12,7 +12,7 @@ from sealspan.journal.chain import DamageError
 from sealspan.journal.housekeeping import History
 from sealspan.journal.note import Note, Signer
 from sealspan.journal.reader import JournalReader
-from sealspan.journal.record import NO_PREVIOUS, canonical, format_line
+from sealspan.journal.record import NO_PREVIOUS, Draft, canonical, format_line
 from tests.support.otlp import action, build_store, open_store, request, send, span, span_hex, trace_hex
 from tests.support.receiver import cli, eventually, query
 
@@ -64,6 +64,15 @@ def test_a_second_erasure_in_one_trace_keeps_its_seal(tmp_path):
         assert cli("erase", "--data", data, *target, *WHO_AND_WHY).exit_code == 0
         verified(data)
     assert query(data, "from spans") == []
+
+
+def test_erasing_twice_or_a_record_without_ids_takes_nothing_else(tmp_path):
+    with open_store(tmp_path) as store:
+        store.append_records([Draft("approval", {"trace_id": trace_hex(1)})] * 2 + [Draft("action", {})] * 2)
+    for seq in (1, 1, 3, 3):
+        assert cli("erase", "--data", tmp_path, "--record", seq, *WHO_AND_WHY).exit_code == 0
+    assert query(tmp_path, "select seq from records where erased order by 1") == [{"seq": 1}, {"seq": 3}]
+    assert len(query(tmp_path, "from records where kind = 'erasure'")) == 2
 
 
 def test_erasure_reaches_forensic_copies_and_masks_the_reason(tmp_path):

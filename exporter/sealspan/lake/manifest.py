@@ -85,20 +85,20 @@ def write_manifest(lake: Path, manifest: Manifest) -> None:
 def pinned(lake: Path) -> Iterator[Manifest]:
     """Read the manifest, and keep compaction from deleting its files until the block ends."""
     read_manifest(lake)
-    with _locked(lake, fcntl.LOCK_SH):
+    with locked(lake, fcntl.LOCK_SH):
         yield read_manifest(lake)
 
 
 def is_pinned(lake: Path) -> bool:
     try:
-        with _locked(lake, fcntl.LOCK_EX | fcntl.LOCK_NB):
+        with locked(lake, fcntl.LOCK_EX | fcntl.LOCK_NB):
             return False
     except BlockingIOError:
         return True
 
 
 @contextmanager
-def _locked(directory: Path, mode: int) -> Iterator[None]:
+def locked(directory: Path, mode: int) -> Iterator[None]:
     descriptor = os.open(directory, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, mode)

@@ -29,13 +29,15 @@ class GrpcServer:
     ) -> None:
         self._ingest, self._access = ingest, access
         self._uploads: dict[grpc.ServicerContext, float] = {}
+        self._exporting = ThreadPoolExecutor(EXPORT_WORKERS, "export")
+        self._executing = ThreadPoolExecutor(EXECUTOR_WORKERS, "executor")
 
         # Declared as a stream, which is the same on the wire, so that a caller is checked before its body is read.
         def export(messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
             return self._export(messages, context)
 
         # Spans have their own threads, so that a flood of them cannot hold up executors and approvers.
-        export.experimental_thread_pool = ThreadPoolExecutor(EXPORT_WORKERS, "export")  # type: ignore[attr-defined]
+        export.experimental_thread_pool = self._exporting  # type: ignore[attr-defined]
         behaviours = {("trace", "Trace"): export, ("metrics", "Metrics"): _only_traces, ("logs", "Logs"): _only_traces}
         handlers = [
             grpc.method_handlers_generic_handler(
@@ -50,15 +52,18 @@ class GrpcServer:
             "grpc.http2.min_ping_interval_without_data_ms": 5_000,
             "grpc.keepalive_permit_without_calls": 1,
         }
-        workers = ThreadPoolExecutor(EXECUTOR_WORKERS, "executor")
-        self._server = grpc.server(workers, [*handlers, *others], options=list(options.items()))
+        self._server = grpc.server(self._executing, [*handlers, *others], options=list(options.items()))
         self.address = self._bind(config)
 
     def start(self) -> None:
         self._server.start()
 
     def stop(self, grace: float) -> None:
-        self._server.stop(grace).wait()
+        if not self._server.stop(grace).wait(0.5):
+            # An idle client may never acknowledge the goodbye, so wait only for the calls in progress.
+            for pool in (self._exporting, self._executing):
+                pool.shutdown()
+            self._server.stop(0).wait()
 
     def cancel_stalled_uploads(self) -> None:
         """Each upload holds a thread, so one that stops half way is ended: soon, if threads are scarce."""

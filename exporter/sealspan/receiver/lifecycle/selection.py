@@ -1,5 +1,6 @@
 """Turns what an operator named into the full list of records and spans to erase."""
 
+from collections.abc import Sequence
 from hashlib import sha256
 
 import msgspec
@@ -25,7 +26,8 @@ class Selection(msgspec.Struct, frozen=True):
 
 def select(layout: Layout, targets: Targets) -> Selection:
     """A span and the records made from it hold the same values, so naming either selects both."""
-    _check_erasable(JournalReader(layout.journal), targets.records)
+    journal = JournalReader(layout.journal)
+    _check_erasable(journal, targets.records)
     with explained_errors(), connect_rows(layout.root) as lake:
         lake.execute(
             """
@@ -46,19 +48,22 @@ def select(layout: Layout, targets: Targets) -> Selection:
         records = lake.execute(
             """
             SELECT seq FROM record_rows
-            WHERE body NOTNULL AND (seq IN (SELECT seq FROM named)
-                OR (trace_id, body ->> '$.span_id') IN (SELECT (trace_id, span_id) FROM named))
+            WHERE body NOTNULL AND list_contains($kinds, kind) AND (seq IN (SELECT seq FROM named)
+                OR (trace_id || (body ->> '$.span_id')) IN (SELECT trace_id || span_id FROM named))
             ORDER BY seq
-            """
+            """,
+            {"kinds": list(ERASABLE_KINDS)},
         ).fetchall()
         if len(records) + len(ids) > MAX_ERASED_AT_ONCE:
             raise SealspanError(f"that is more than {MAX_ERASED_AT_ONCE} records and spans: erase them in parts")
         rows = _sealed_rows(lake)
     without_rows = ids - {(row.trace_id, row.span_id) for row in rows}
-    return Selection([seq for (seq,) in records], rows + [ErasedSpan(*pair) for pair in sorted(without_rows)])
+    seqs = [seq for (seq,) in records]
+    _check_erasable(journal, seqs)  # The lake is only a copy, and erased housekeeping would ruin the journal.
+    return Selection(seqs, rows + [ErasedSpan(*pair) for pair in sorted(without_rows)])
 
 
-def _check_erasable(journal: JournalReader, seqs: tuple[int, ...]) -> None:
+def _check_erasable(journal: JournalReader, seqs: Sequence[int]) -> None:
     for seq, line in journal.lines_at(seqs):
         if (kind := parse_line(line).kind) not in ERASABLE_KINDS:
             raise SealspanError(f"record {seq} is the journal's own housekeeping ({kind}), which cannot be erased")
