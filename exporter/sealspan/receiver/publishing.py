@@ -61,11 +61,8 @@ class _Publisher:
     def __init__(self, layout: Layout, key_path: Path, destination: Destination) -> None:
         self._layout, self._key_path, self._destination = layout, key_path, destination
         name = destination.name
-        self._records, self._conflict, self._failures = (
-            RECORDS.labels(name),
-            CONFLICT.labels(name),
-            FAILURES.labels(name),
-        )
+        self._records, self._conflict = RECORDS.labels(name), CONFLICT.labels(name)
+        self._failures = FAILURES.labels(name)
         self._taken_at = time.time()
         with suppress(OSError, CheckFailedError):  # A restart must not hide an outage.
             self._taken_at = destination.copy_path.stat().st_mtime
@@ -147,6 +144,8 @@ def _ask(keepers: Sequence[Directory | Witness], tree: Tree, seconds: float) -> 
                 held.append(checkpoint)
                 if (noted := read_trouble(keeper.trouble_path)) and noted.conflict:
                     durable.remove(keeper.trouble_path)
+            elif keeper.copy_path.exists():
+                log.warning("publish.directory holds no checkpoint, though one was published: is it mounted?")
         except OtherJournalError as error:
             raise SealspanError(f"publish.directory: {error}. Restore that journal, or name a new directory") from None
         except ConflictError as error:
