@@ -4,6 +4,7 @@ import json
 import secrets
 import subprocess
 import sys
+import zipfile
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,7 +12,8 @@ from sealspan.boundary import Credential, Executor
 from sealspan.boundary.approver import Approvals
 from sealspan.journal.note import Signer
 from sealspan.journal.reader import JournalReader
-from tests.support.receiver import SEALSPAN, Receiver, eventually
+from sealspan.journal.record import parse_line
+from tests.support.receiver import SEALSPAN, Receiver, cli, eventually
 
 PROGRAMS = Path(__file__).parent / "programs"
 APPROVER = Signer.generate("release-approver")
@@ -51,12 +53,19 @@ class Audit(Receiver):
         return list(JournalReader(self.data / "journal").records())
 
     def bodies(self, action_id, kind="action"):
-        wanted = f'"action_id":"{action_id}"'.encode()
-        return [record.body for record in self.journal() if record.kind == kind and wanted in (record.body_json or b"")]
+        return _bodies_of(self.journal(), action_id, kind)
 
     def evidence(self, action_id):
-        self.verify()
-        return self.bodies(action_id)
+        """An action's records as an outsider gets them: from a bundle that verifies against the pinned key."""
+        bundle, key = self.data.parent / f"{secrets.token_hex(4)}.zip", self.data.parent / "verifier.key"
+        key.write_text(self.run("keys", "public").stdout)
+        exported = self.run("export", "--all", "--no-spans", "--no-report", "-o", bundle)
+        assert exported.exit_code == 0, exported.output
+        verified = cli("verify", bundle, "--key", key)
+        assert (verified.exit_code, "chain: valid" in verified.stdout) == (0, True), verified.output
+        with zipfile.ZipFile(bundle) as archive:
+            lines = archive.read("journal-1/records.jsonl").splitlines(keepends=True)
+        return _bodies_of(map(parse_line, lines), action_id, "action")
 
     def states(self, action_id):
         return states(self.bodies(action_id))
@@ -88,6 +97,11 @@ class Audit(Receiver):
         result = self.run("verify")
         assert result.exit_code == 0, result.output
         return result.stdout
+
+
+def _bodies_of(records, action_id, kind):
+    wanted = f'"action_id":"{action_id}"'.encode()
+    return [record.body for record in records if record.kind == kind and wanted in (record.body_json or b"")]
 
 
 def states(bodies):
