@@ -205,3 +205,17 @@ class TextList(_message.Message):
     VALUES_FIELD_NUMBER: _ClassVar[int]
     values: _containers.RepeatedCompositeFieldContainer[TextList.Pair]
     def __init__(self, values: _Optional[_Iterable[_Union[TextList.Pair, _Mapping]]] = ...) -> None: ...
+
+class Members(_message.Message):
+    __slots__ = ("groups", "scopes_or_spans", "attributes", "events", "links")
+    GROUPS_FIELD_NUMBER: _ClassVar[int]
+    SCOPES_OR_SPANS_FIELD_NUMBER: _ClassVar[int]
+    ATTRIBUTES_FIELD_NUMBER: _ClassVar[int]
+    EVENTS_FIELD_NUMBER: _ClassVar[int]
+    LINKS_FIELD_NUMBER: _ClassVar[int]
+    groups: _containers.RepeatedScalarFieldContainer[bytes]
+    scopes_or_spans: _containers.RepeatedScalarFieldContainer[bytes]
+    attributes: _containers.RepeatedScalarFieldContainer[bytes]
+    events: _containers.RepeatedScalarFieldContainer[bytes]
+    links: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, groups: _Optional[_Iterable[bytes]] = ..., scopes_or_spans: _Optional[_Iterable[bytes]] = ..., attributes: _Optional[_Iterable[bytes]] = ..., events: _Optional[_Iterable[bytes]] = ..., links: _Optional[_Iterable[bytes]] = ...) -> None: ...
