@@ -31,31 +31,46 @@ def measure(kind: type[Server], load: Traffic) -> Rates:
     return Rates(load.spans / server.cpu_seconds, load.spans / seconds, server.peak_megabytes)
 
 
-def plain_walk(load: Traffic) -> float:
-    """Spans per CPU-second of parsing and applying the peer rules to each string, storing nothing."""
+def plain_walk(load: Traffic, *, values_only: bool) -> float:
+    """Spans per CPU-second of parsing and applying the peer rules with `re`, storing nothing."""
     rules, count, began = [re.compile(rule) for rule in PEER_RULES], 0, time.process_time()
+
+    def redact(text: str) -> str:
+        for rule in rules:
+            text = rule.sub("****", text)
+        return text
+
     for body in load.bodies[:100]:
         for span in spans_in(ExportTraceServiceRequest.FromString(body)):
             count += 1
+            if not values_only:
+                span.name = redact(span.name)
             for attribute in span.attributes:
+                if not values_only:
+                    attribute.key = redact(attribute.key)
                 if text := attribute.value.string_value:
-                    for rule in rules:
-                        text = rule.sub("****", text)
-                    attribute.value.string_value = text
+                    attribute.value.string_value = redact(text)
     return count / (time.process_time() - began)
 
 
 def against_python(scale: float, runs: int) -> None:
-    load = traffic.reference(scale)
-    ours, walks = zip(*((measure(Sealspan, load).per_cpu_second, plain_walk(load)) for _ in range(runs)), strict=True)
-    heading("Traffic", "sealspan, spans per CPU-second", "Plain Python walk", "Ratio")
-    row(load.name, spread(ours), spread(walks), ratios(ours, walks))
+    load, ours, every_string, values = traffic.reference(scale), [], [], []
+    for _ in range(runs):
+        ours.append(measure(Sealspan, load).per_cpu_second)
+        every_string.append(plain_walk(load, values_only=False))
+        values.append(plain_walk(load, values_only=True))
+    heading("The peer rules in a plain Python walk", "sealspan, spans per CPU-second", "The walk", "Ratio")
+    row(
+        "On names, keys and values, all of which sealspan redacts",
+        spread(ours),
+        spread(every_string),
+        ratios(ours, every_string),
+    )
+    row("On values alone", spread(ours), spread(values), ratios(ours, values))
 
 
 def against_collector(scale: float, runs: int) -> None:
-    heading(
-        "Traffic", "sealspan, spans per CPU-second", "Collector", "By CPU", "By the clock", "sealspan's peak memory"
-    )
+    heading("Traffic", "sealspan, spans per CPU-second", "Collector", "By CPU", "By the clock", "Peak memory")
     for make, peer in [
         (traffic.reference, Collector),
         (traffic.reference, CollectorWithoutRedaction),

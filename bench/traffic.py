@@ -50,7 +50,7 @@ def captures(scale: float) -> Traffic:
 
 
 def all_actions(scale: float) -> Traffic:
-    return _traffic("All actions, gRPC", "grpc", _generated(int(300 * scale), 510, workload._action, kind=3))
+    return _traffic("All actions, gRPC", "grpc", generated(int(300 * scale), 510, workload._action, kind=3))
 
 
 def llm_spans(scale: float) -> Traffic:
@@ -67,7 +67,7 @@ def llm_spans(scale: float) -> Traffic:
             "gen_ai.output.messages": messages("assistant", 5_000),
         }
 
-    return _traffic("50 KB model calls, gRPC", "grpc", _generated(int(100 * scale), 20, model_call, kind=3))
+    return _traffic("50 KB model calls, gRPC", "grpc", generated(int(100 * scale), 20, model_call, kind=3))
 
 
 def tool_results(scale: float) -> Traffic:
@@ -82,10 +82,10 @@ def tool_results(scale: float) -> Traffic:
         ]
         return "execute_tool search", {"gen_ai.tool.name": "search", "gen_ai.tool.call.result": json.dumps(items)}
 
-    return _traffic("50 KB tool results, gRPC", "grpc", _generated(int(100 * scale), 20, tool_call, kind=1))
+    return _traffic("50 KB tool results, gRPC", "grpc", generated(int(100 * scale), 20, tool_call, kind=1))
 
 
-def _generated(
+def generated(
     requests: int, spans: int, make: Callable[[random.Random], tuple[str, workload.Attributes]], kind: int
 ) -> Iterator[bytes]:
     rng = random.Random(2)

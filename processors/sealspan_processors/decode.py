@@ -5,18 +5,40 @@ from collections.abc import Sequence
 from google.protobuf.message import DecodeError
 
 from sealspan_processors import otlp_view_pb2 as otlp
-from sealspan_processors.errors import MalformedRequestError
+from sealspan_processors.errors import MalformedRequestError, RequestTooLargeError
 from sealspan_processors.span import Attribute, Value, marker
 
 MAX_NESTING = 24
+MAX_SPANS = 500_000
+MAX_PARTS = 4_000_000
+MAX_ATTRIBUTE_BYTES = 8 << 20
 UNREADABLE = marker("unreadable")
 
 
 def decode_request(body: bytes) -> otlp.Request:
     try:
+        if len(body) > 2 * MAX_SPANS:
+            _check_counts(body)
         return otlp.Request.FromString(body)
     except DecodeError:
         raise MalformedRequestError("the body is not an OTLP ExportTraceServiceRequest in protobuf") from None
+
+
+def _check_counts(body: bytes) -> None:
+    """An empty message is two bytes on the wire and a hundred in memory, so count each level before parsing it."""
+    members: Sequence[bytes] = otlp.Members.FromString(body).groups
+    for _level in ("scopes", "spans"):
+        if len(members) <= MAX_SPANS:
+            members = otlp.Members.FromString(b"".join(members)).scopes_or_spans
+    if len(members) > MAX_SPANS:
+        raise RequestTooLargeError(f"the request holds more than {MAX_SPANS} spans: send smaller batches")
+    parts = otlp.Members.FromString(b"".join(members))
+    check_parts(len(parts.attributes) + len(parts.events) + len(parts.links))
+
+
+def check_parts(count: int) -> None:
+    if count > MAX_PARTS:
+        raise RequestTooLargeError(f"the request holds more than {MAX_PARTS} attributes, events and links")
 
 
 def decode_text(raw: bytes) -> str:
@@ -36,15 +58,14 @@ def decode_attributes(encoded: Sequence[bytes]) -> list[Attribute]:
 
 
 def _decode_alone(raw: bytes) -> Attribute:
+    key = UNREADABLE
     try:
-        pair = otlp.KeyValue.FromString(raw)
-        return decode_text(pair.key), _value(pair.value, MAX_NESTING)
+        key = decode_text(otlp.KeyOnly.FromString(raw).key)
+        if len(raw) > MAX_ATTRIBUTE_BYTES:
+            return key, marker("too-long")
+        return key, _value(otlp.KeyValue.FromString(raw).value, MAX_NESTING)
     except DecodeError:
-        pass
-    try:
-        return decode_text(otlp.KeyOnly.FromString(raw).key), UNREADABLE
-    except DecodeError:
-        return UNREADABLE, UNREADABLE
+        return key, UNREADABLE
 
 
 def _value(value: otlp.AnyValue, levels_left: int) -> Value:

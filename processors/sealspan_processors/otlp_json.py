@@ -12,7 +12,7 @@ import msgspec
 from google.protobuf.message import DecodeError
 
 from sealspan_processors import otlp_view_pb2 as otlp
-from sealspan_processors.decode import MAX_NESTING, UNREADABLE
+from sealspan_processors.decode import MAX_NESTING, UNREADABLE, check_parts
 from sealspan_processors.errors import MalformedRequestError
 
 # Escaped backslashes and whole surrogate pairs match first, so that group 1 is a lone half.
@@ -120,6 +120,7 @@ _VALUE = msgspec.json.Decoder(float_hook=float)  # Reads 1e999 as infinity, wher
 
 
 def decode_json_request(body: bytes) -> otlp.Request:
+    check_parts(body.count(b"{") // 2)  # An attribute is two objects.
     document = _parse(body)
     groups = document.resource_spans or []
     if document.resource_logs or document.resource_metrics:
