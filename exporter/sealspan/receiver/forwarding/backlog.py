@@ -1,0 +1,100 @@
+"""The spans in the lake that have not been forwarded, and the cursor that survives restarts."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec.structs import replace
+
+from sealspan import durable
+from sealspan.errors import SealspanError
+from sealspan.lake.manifest import LakeFile, Manifest, pinned, read_manifest
+from sealspan.lake.writer import read_file
+from sealspan.layout import Layout
+
+# Spans go out in this order, which neither compaction nor erasure changes.
+_ORDER = ("flush", "trace_id", "span_id", "digest")
+Position = tuple[int, str, str, int]
+
+
+class _Cursor(msgspec.Struct, frozen=True):
+    sent: Position
+    """Every span up to and including this place has been dealt with."""
+    counted_through: int
+    waiting: int = 0
+    """How many spans came after that place when the lake ended at the flush `counted_through`."""
+
+
+class Backlog:
+    def __init__(self, layout: Layout) -> None:
+        self._lake, self._path = layout.lake, layout.root / "forwarded.json"
+        self._counted: Manifest | None = None
+        if self._path.exists():
+            self._cursor = _load(self._path)
+        else:  # What the store held before forwarding was switched on stays where it is.
+            flush = read_manifest(self._lake).flush
+            self._save(_Cursor(_after(flush), flush))
+
+    @property
+    def waiting(self) -> int:
+        return self._cursor.waiting
+
+    def recount(self) -> int:
+        """Catch up with the lake. Return how many waiting spans have left it since the last count."""
+        with pinned(self._lake) as manifest:
+            if manifest == self._counted:
+                return 0
+            counted_before = total = 0
+            for file in self._files(manifest):
+                if file.first > self._cursor.sent[0] and not file.first <= self._cursor.counted_through < file.last:
+                    rows, old = file.rows, file.rows if file.last <= self._cursor.counted_through else 0
+                else:
+                    keys = self._unsent(read_file(self._lake, file, _ORDER))
+                    rows, old = len(keys), len(keys.filter(pc.field("flush") <= self._cursor.counted_through))
+                total, counted_before = total + rows, counted_before + old
+        lost = max(self.waiting - counted_before, 0)
+        self._save(replace(self._cursor, counted_through=manifest.flush, waiting=total))
+        self._counted = manifest
+        return lost
+
+    def next_rows(self) -> pa.Table | None:
+        """The next of the counted spans, in order: at most one file's worth."""
+        with pinned(self._lake) as manifest:
+            for file in self._files(manifest) if self.waiting else ():
+                rows = self._unsent(read_file(self._lake, file))
+                if rows := rows.filter(pc.field("flush") <= self._cursor.counted_through):
+                    return rows.sort_by([(column, "ascending") for column in _ORDER])
+        return None
+
+    def pass_over(self, rows: pa.Table) -> None:
+        """Note that the first rows of the backlog have been dealt with."""
+        waiting = self.waiting - len(rows)
+        last = tuple(rows[column][-1].as_py() for column in _ORDER)
+        sent = last if waiting else _after(self._cursor.counted_through)
+        self._save(replace(self._cursor, sent=sent, waiting=waiting))
+
+    def _files(self, manifest: Manifest) -> Iterator[LakeFile]:
+        return (file for file in manifest.of("spans") if file.last >= self._cursor.sent[0])
+
+    def _unsent(self, rows: pa.Table) -> pa.Table:
+        later = pc.scalar(False)
+        for column, value in reversed(list(zip(_ORDER, self._cursor.sent, strict=True))):
+            later = (pc.field(column) > value) | ((pc.field(column) == value) & later)
+        return rows.filter(later)
+
+    def _save(self, cursor: _Cursor) -> None:
+        durable.write_atomically(self._path, msgspec.json.encode(cursor) + b"\n")
+        self._cursor = cursor
+
+
+def _after(flush: int) -> Position:
+    return flush + 1, "", "", 0
+
+
+def _load(path: Path) -> _Cursor:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=_Cursor)
+    except ValueError:
+        raise SealspanError(f"{path} is damaged: remove it to forward only the spans that arrive from now on") from None
