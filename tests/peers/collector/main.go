@@ -8,6 +8,7 @@ import (
 	"github.com/open-telemetry/opentelemetry-collector-contrib/exporter/loadbalancingexporter"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/extension/storage/filestorage"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/filterprocessor"
+	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/probabilisticsamplerprocessor"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/redactionprocessor"
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/confmap"
@@ -27,7 +28,9 @@ func components() (all otelcol.Factories, err error) {
 	if all.Receivers, err = otelcol.MakeFactoryMap(otlpreceiver.NewFactory()); err != nil {
 		return
 	}
-	if all.Processors, err = otelcol.MakeFactoryMap(redactionprocessor.NewFactory(), filterprocessor.NewFactory()); err != nil {
+	if all.Processors, err = otelcol.MakeFactoryMap(
+		redactionprocessor.NewFactory(), filterprocessor.NewFactory(), probabilisticsamplerprocessor.NewFactory(),
+	); err != nil {
 		return
 	}
 	all.Exporters, err = otelcol.MakeFactoryMap(
