@@ -3,29 +3,12 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
+from sealspan.evidence.report import wording
 from sealspan.lake.graph.explanation import Action, Approval, Explanation, Node, Step
 from sealspan.text import printable
 
 MAX_INDENT_LEVELS = 24
 MAX_ARGUMENT_CHARACTERS = 300
-
-_TRUST = {
-    "local": "the path stays in one reporter's process",
-    "authenticated": "callers from other processes were authenticated",
-    "claimed": "nothing verifies that it belongs to this run",
-}
-_EVIDENCE = {
-    "executor": "recorded before sending",
-    "declared": "the sender's own account",
-    "inferred": "from a stock span",
-}
-_MEANING = {
-    "sent": "no outcome recorded: it may have happened",
-    "timeout": "it may have happened",
-    "interrupted": "it may have happened",
-    "unknown": "it may have happened",
-    "not_sent": "it never left",
-}
 
 
 def draw(explanation: Explanation) -> Iterator[str]:
@@ -35,7 +18,8 @@ def draw(explanation: Explanation) -> Iterator[str]:
 
 def _lines(explanation: Explanation) -> Iterator[str]:
     subject, count, nodes = explanation.subject, len(explanation.actions), explanation.nodes
-    yield f"{subject.kind} {subject.id}: {count or 'no'} action{'' if count == 1 else 's'} recorded"
+    title = f"{subject.kind} {subject.id}: " if subject else ""
+    yield f"{title}{count or 'no'} action{'' if count == 1 else 's'} recorded"
     continues: list[bool] = []
     for place, (node, has_sibling) in enumerate(zip(nodes, _later_siblings(nodes), strict=True)):
         continues[node.depth :] = [has_sibling]
@@ -98,11 +82,11 @@ def _details(node: Node, explanation: Explanation) -> Iterator[str]:
 
 def _action(action: Action) -> Iterator[str]:
     yield _field(
-        "action", f"{action.action_id}  ({action.evidence}: {_EVIDENCE[action.evidence]}; by {action.reporter})"
+        "action", f"{action.action_id}  ({action.evidence}: {wording.EVIDENCE[action.evidence]}; by {action.reporter})"
     )
     if action.evidence == "inferred":
         yield _field("class", f"{action.class_}: {action.classed_because}")
-    yield _field("run", f"{action.root_run_id}  ({action.run_trust}: {_TRUST[action.run_trust]})")
+    yield _field("run", f"{action.root_run_id}  ({action.run_trust}: {wording.RUN_TRUST[action.run_trust]})")
     if action.tool_chain:
         yield _field("tools", " > ".join(action.tool_chain))
     asked = action.asked_arguments and f"{action.asked_tool} {_shortened(action.asked_arguments)}"
@@ -115,7 +99,7 @@ def _action(action: Action) -> Iterator[str]:
         yield _field("approval", "none recorded" + (", and one is required" if action.approval_required else ""))
     yield from (_step(step, action) for step in action.steps)
     wrapper = {"ok": "reported success", "error": "reported an error"}.get(action.wrapper_status or "")
-    outcome = _outcome(action.state, action.http_status, action.exit_status, action.refusal)
+    outcome = wording.outcome(action.state, action.http_status, action.exit_status, action.refusal)
     yield _field("outcome", _join(outcome, wrapper and f"its tool {action.wrapper} {wrapper}", by="; "))
 
 
@@ -135,19 +119,13 @@ def _step(step: Step, action: Action) -> str:
     elsewhere = step.host and (step.host, step.port) != (action.host, action.port)
     text = _join(
         _time(step.started_at),
-        _outcome(step.state, step.http_status, step.exit_status, step.reason or step.error_type),
+        wording.outcome(step.state, step.http_status, step.exit_status, step.reason or step.error_type),
         f"to {_join(step.host, step.port, by=':')}" if elsewhere else None,
         _after("with", step.credential_ref) if step.credential_ref != action.credential_ref else None,
         _after("under the approval in record", step.approval_seq),
         _records(step.records, step.shard),
     )
     return _field("step" if step.attempt is None else f"attempt {step.attempt}", text)
-
-
-def _outcome(state: str, http_status: int | None, exit_status: int | None, cause: str | None) -> str:
-    meaning = _MEANING.get(state)
-    facts = _join(state, _after("HTTP", http_status), _after("exit status", exit_status), cause, by=", ")
-    return _join(facts, meaning and f"({meaning})")
 
 
 def _records(numbers: Sequence[int], shard: str | None) -> str:

@@ -5,7 +5,7 @@ tables under the views' names, which hide the whole store from that connection u
 connection, so threads can each use a `cursor()`.
 """
 
-from sealspan.lake.graph.explain import explain
+from sealspan.lake.graph.explain import explain, explain_selected
 from sealspan.lake.graph.explanation import Explanation
 from sealspan.lake.graph.filters import Filters
 from sealspan.lake.graph.listing import narrow_to_actions, narrow_to_findings
@@ -19,6 +19,7 @@ __all__ = [
     "UnknownIdError",
     "evaluate",
     "explain",
+    "explain_selected",
     "narrow_to_actions",
     "narrow_to_findings",
     "narrow_to_subject",

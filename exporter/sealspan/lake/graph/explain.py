@@ -29,6 +29,11 @@ def explain(connection: Connection, subject: Subject | str) -> Explanation:
     """The paths from a run to the subject's actions, and all that is known of them."""
     subject = resolve(connection, subject) if isinstance(subject, str) else subject
     narrow_to_subject(connection, subject)
+    return explain_selected(connection, subject)
+
+
+def explain_selected(connection: Connection, subject: Subject | None = None) -> Explanation:
+    """Explain whatever `selected_actions` holds. Narrow again before another call."""
     evaluate(connection, "edges")
     actions = _actions(connection)
     nodes = {(row["trace_id"], row["span_id"]): msgspec.convert(row, Node) for row in _rows(connection, _NODES)}
@@ -64,13 +69,15 @@ def _actions(connection: Connection) -> list[Action]:
     return list(actions.values())
 
 
-def _ends(connection: Connection, subject: Subject, nodes: dict[Key, Node], actions: list[Action]) -> list[Key]:
+def _ends(connection: Connection, subject: Subject | None, nodes: dict[Key, Node], actions: list[Action]) -> list[Key]:
     """The nodes whose paths are shown."""
     ends = [(action.trace_id, action.span_id) for action in actions]
     # A step made elsewhere, as by a worker, has a path of its own.
     for action in actions:
         home = _cause(nodes[action.trace_id, action.span_id])
         ends += [key for step in action.steps if _cause(nodes[key := (step.trace_id, step.span_id)]) != home]
+    if subject is None:
+        return ends or list(nodes)
     if subject.kind == "span":
         return ends + [key for key in nodes if key[1] == subject.id]
     if subject.kind == "action":
@@ -80,7 +87,10 @@ def _ends(connection: Connection, subject: Subject, nodes: dict[Key, Node], acti
             if row["action_id"] == subject.id
         ]
     # With no action to lead to, a run still shows what it did.
-    return ends or [key for key, node in nodes.items() if subject.id in (node.trace_id, node.root_run_id)]
+    if ends:
+        return ends
+    traces = {node.trace_id for node in nodes.values() if subject.id in (node.trace_id, node.root_run_id)}
+    return [key for key, node in nodes.items() if node.trace_id in traces]
 
 
 def _cause(node: Node) -> Key | None:

@@ -130,7 +130,7 @@ class Finding(msgspec.Struct, kw_only=True):
 
 
 class Explanation(msgspec.Struct, kw_only=True):
-    subject: Subject
+    subject: Subject | None
     nodes: list[Node]
     """The trees, depth first: a node hangs under the last one before it that is one level up."""
     actions: list[Action]

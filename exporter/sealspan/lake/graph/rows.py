@@ -15,6 +15,8 @@ from sealspan.lake.sql import view_definitions, with_dependencies
 _ROWS = ("span_rows", "record_rows")
 _READ_ONCE = ("span_roles", "spans", "records")
 _FEW_IDS = 32
+_MOST_CONSTANTS = 4096
+_STRETCH_MICROSECONDS = 6 * 3600 * 10**6
 _LINKED = "json_extract_string(links, '$[*].trace_id')"
 
 
@@ -29,7 +31,7 @@ def column(connection: Connection, query: str, parameters: dict[str, Any] | None
 
 def among(expression: str, ids: Collection[str]) -> tuple[str, dict[str, Any]]:
     """A condition with its parameters. Constants let DuckDB skip row groups by statistics and Bloom filters."""
-    if 0 < len(ids) <= _FEW_IDS:
+    if 0 < len(ids) <= _MOST_CONSTANTS:
         parameters = {f"id{place}": value for place, value in enumerate(ids)}
         return f"{expression} IN ({', '.join('$' + name for name in parameters)})", parameters
     listed = msgspec.json.encode(list(ids)).decode()
@@ -84,9 +86,8 @@ def load(connection: Connection, traces: Collection[str]) -> None:
     known_actions: set[str] = set()
     new = set(traces)
     while new:
-        condition, parameters = among("trace_id", new)
-        connection.execute(f"INSERT INTO temp.span_rows FROM {spans} WHERE {condition}", parameters)
-        connection.execute(f"INSERT INTO temp.record_rows FROM {records} WHERE {condition}", parameters)
+        for relation in _ROWS:
+            _copy(connection, relation, new)
         loaded |= new
 
         actions = set(column(connection, "SELECT DISTINCT action_id FROM temp.record_rows")) - known_actions - {None}
@@ -94,6 +95,24 @@ def load(connection: Connection, traces: Collection[str]) -> None:
         needed = traces_where(connection, "record_rows", *among("action_id", actions)) if actions else set()
         needed.update(column(connection, f"SELECT DISTINCT unnest({_LINKED}) FROM temp.span_rows"))
         new = (needed | _possible_transport(connection, new)) - loaded
+
+
+def _copy(connection: Connection, relation: str, traces: Collection[str]) -> None:
+    source = stored(connection, relation)
+    condition, parameters = among("trace_id", traces)
+    stretches = ["true"]
+    if len(traces) > _FEW_IDS:
+        # No statistics rule out so many ids. Look at the ids alone first, and read whole rows only where some are.
+        stretches = [
+            f"received_at BETWEEN make_timestamptz({first:d}) AND make_timestamptz({last:d})"
+            for first, last in connection.execute(
+                f"SELECT epoch_us(min(received_at)), epoch_us(max(received_at)) FROM {source} WHERE {condition} "
+                f"GROUP BY epoch_us(received_at) // {_STRETCH_MICROSECONDS}",
+                parameters,
+            ).fetchall()
+        ]
+    for stretch in stretches:
+        connection.execute(f"INSERT INTO temp.{relation} FROM {source} WHERE {stretch} AND {condition}", parameters)
 
 
 def _possible_transport(connection: Connection, traces: Collection[str]) -> set[str]:

@@ -4,19 +4,21 @@ CREATE OR REPLACE VIEW nodes AS
 WITH recorded AS (
     SELECT DISTINCT trace_id, unnest(from_json(body, '{
         "span_id": "VARCHAR", "parent_span_id": "VARCHAR", "service": "VARCHAR", "reporter": "VARCHAR",
-        "evidence": "VARCHAR"}'))
+        "evidence": "VARCHAR", "started_at": "TIMESTAMP"}'))
     FROM record_rows
     WHERE kind = 'action' AND body IS NOT NULL
 ),
 copies AS NOT MATERIALIZED (
     SELECT * REPLACE (hash(resource) AS resource), if(vouched, 1, 2) AS precedence FROM span_roles
     UNION ALL BY NAME
-    SELECT * EXCLUDE (evidence), 'action' AS role, if(evidence = 'executor', 0, 3) AS precedence FROM recorded
+    SELECT * EXCLUDE (evidence) REPLACE (make_timestamptz(epoch_us(started_at)) AS started_at),
+        'action' AS role, if(evidence = 'executor', 0, 3) AS precedence
+    FROM recorded
 ),
 -- The choice among copies rests on their content, so arrival order does not matter.
 chosen AS (
     SELECT
-        unnest(arg_min(copies, (precedence, digest, parent_span_id, reporter, service))),
+        unnest(arg_min(copies, (precedence, digest, parent_span_id, reporter, service, started_at))),
         bool_or(precedence IN (0, 3)) AS has_record,
         coalesce(min(digest) <> max(digest), false)
             OR min(coalesce(parent_span_id, '')) <> max(coalesce(parent_span_id, '')) AS conflicting

@@ -1,6 +1,9 @@
 -- Every action record, with what it was classed as and why. Actions and model calls go on to `attempts`.
 CREATE OR REPLACE VIEW requests AS
-WITH placed AS MATERIALIZED (
+WITH recorded AS MATERIALIZED (
+    FROM action_records
+),
+placed AS MATERIALIZED (
     SELECT
         record.* EXCLUDE (root_run_id, tool_chain),
         path.* EXCLUDE (trace_id, span_id, root_run_id, tool_chain, run_trust, marked_unverified),
@@ -16,12 +19,19 @@ WITH placed AS MATERIALIZED (
             -- Nothing but its own word ties a lone span to the run that it names.
             WHEN record.root_run_id IS NOT NULL AND path.depth = 0 THEN 'claimed'
             ELSE path.run_trust
-        END AS run_trust
-    FROM action_records AS record
+        END AS run_trust,
+        evidence <> 'executor' AND action_id IN (SELECT action_id FROM recorded WHERE evidence = 'executor') AS is_outranked
+    FROM recorded AS record
     JOIN paths AS path USING (trace_id, span_id)
 ),
 stock AS (
-    FROM placed WHERE evidence = 'inferred'
+    FROM placed WHERE evidence = 'inferred' AND NOT is_outranked
+),
+-- The records of sends, each beside the spans that a stock span for the same request would be, or would hang under.
+accounts AS (
+    SELECT *, unnest([parent_span_id, caller_span_id, span_id]) AS beside, unnest([false, false, true]) AS is_above
+    FROM placed
+    WHERE NOT is_outranked AND (evidence = 'executor' OR state NOT IN ('planned', 'refused'))
 ),
 -- A stock span next to a better account of the same request. Of two stock spans, the inner one saw the wire.
 repeats AS (
@@ -29,23 +39,22 @@ repeats AS (
         stock.action_id,
         stock.owner,
         arg_min(
-            {action_id: other.action_id, owner: other.owner, span_id: other.span_id, evidence: other.evidence,
-                is_above: other.is_above},
+            struct_pack(other.action_id, other.owner, other.span_id, other.evidence, other.is_above),
             (other.evidence = 'inferred', other.is_above, other.action_id, other.owner, other.span_id)
-        ) AS original
-    FROM (SELECT *, unnest([span_id, caller_span_id]) AS beside, unnest([false, true]) AS looks_up FROM stock) AS stock
-    JOIN (
-        SELECT *, unnest([parent_span_id, caller_span_id, span_id]) AS beside, unnest([false, false, true]) AS is_above
-        FROM placed
-        WHERE evidence = 'executor' OR state NOT IN ('planned', 'refused')
-    ) AS other ON other.trace_id = stock.trace_id AND other.beside = stock.beside AND other.is_above = stock.looks_up
-    WHERE (other.evidence <> 'inferred' OR (NOT other.is_above AND other.span_id <> stock.span_id
-            -- Two spans that name each other as parent must not cancel out.
-            AND other.path_end <> 'cycle'))
-        AND (other.reporter = stock.reporter OR other.evidence = 'executor')
+        ) AS original,
+        bool_and(other.is_above) AS is_innermost
+    FROM (SELECT *, unnest([span_id, caller_span_id]) AS beside, unnest([false, true]) AS is_above FROM stock) AS stock
+    JOIN accounts AS other USING (trace_id, beside, is_above)
+    WHERE (other.reporter = stock.reporter OR other.evidence = 'executor')
         AND coalesce(other.host = stock.host, true)
         AND coalesce(other.port = stock.port, true)
         AND coalesce(other.method = stock.method OR other.channel <> stock.channel, true)
+        AND (other.evidence <> 'inferred' OR (
+            NOT other.is_above
+            AND other.service IS NOT DISTINCT FROM stock.service
+            AND (other.library IS DISTINCT FROM stock.library OR other.path_template = stock.path_template)
+            -- Two spans that name each other as parent must not cancel out.
+            AND other.path_end <> 'cycle'))
     GROUP BY ALL
 ),
 -- In MCP's older mode the handshake, the stream and the closing request hang under the caller like any action.
@@ -69,10 +78,9 @@ beside_transport AS (
         AND abs(epoch(transport.received_at) - epoch(stock.received_at)) <= 3600
 ),
 judged AS (
-    SELECT placed.*, repeats.original, CASE
+    SELECT placed.*, repeats.original, repeats.is_innermost, CASE
         WHEN evidence = 'executor' THEN ['action', 'the executor recorded it before sending']
-        WHEN action_id IN (SELECT action_id FROM placed WHERE evidence = 'executor')
-            THEN ['outranked', 'a span claims the id of an action that the executor recorded']
+        WHEN is_outranked THEN ['outranked', 'a span claims the id of an action that the executor recorded']
         WHEN evidence = 'declared' THEN ['action', 'its span has edge_type=external_action']
         WHEN original.evidence = 'inferred' THEN ['repeat', 'a stock span below it shows the same request']
         WHEN original IS NOT NULL THEN ['repeat', 'a stock span of an attempt that is recorded as ' || original.action_id]
@@ -88,12 +96,12 @@ judged AS (
 ),
 -- Several stock requests under one attempt are retries that its sender did not declare.
 enclosed AS (
-    SELECT trace_id, original.span_id, count(*) AS stock_requests FROM judged WHERE original.is_above GROUP BY ALL
+    SELECT trace_id, original.span_id, count(*) AS stock_requests FROM judged WHERE is_innermost GROUP BY ALL
 )
 SELECT
     verdict[1] AS class,
     verdict[2] AS classed_because,
-    judged.* EXCLUDE (verdict, original, role, caller_role, depth),
+    judged.* EXCLUDE (verdict, original, is_innermost, is_outranked, role, caller_role, depth),
     original.action_id AS repeat_of,
     original.owner AS repeat_owner,
     coalesce(stock_requests, 0) AS stock_requests

@@ -2,15 +2,20 @@
 CREATE OR REPLACE VIEW action_summaries AS
 WITH grouped AS (
     SELECT
-        -- The executor holds an action to its plan. A sender's plan is only a plan: what it sent says more.
-        arg_min(action_steps, (
-            if(evidence = 'executor', state <> 'planned', NOT is_send), attempt, started_at, trace_id, span_id
-        )) AS origin,
+        action_id,
+        owner,
+        -- The step that places the action: the first whose path is whole, as a killed worker's is not.
         arg_min(
-            {channel: channel, method: method, host: host, port: port, path_template: path_template,
-                credential_ref: credential_ref},
-            (state <> 'planned', started_at, trace_id, span_id)
-        ) AS plan,
+            struct_pack(
+                evidence, reporter, service, actor, library, trace_id, span_id, parent_span_id, root_run_id,
+                root_trace_id, run_trust, tool_chain, path_end, missing_span_id, thinned, class, classed_because),
+            (state = 'refused', path_end <> 'root', NOT is_send, attempt, started_at, trace_id, span_id)
+        ) AS origin,
+        -- What was sent says more than what was planned. A refusal may name a target that the executor would not take.
+        arg_min(COLUMNS([
+            'channel', 'protocol', 'method', 'host', 'port', 'path_template', 'account', 'command_template',
+            'credential_ref', 'redirected_from'
+        ]), (state = 'refused', NOT is_send, attempt, started_at, trace_id, span_id)),
         -- A send that may have arrived is not undone by a later one that never left.
         arg_max(
             {state: state, http_status: http_status, exit_status: exit_status, reason: reason, wrappers: wrappers},
@@ -35,19 +40,9 @@ WITH grouped AS (
 ),
 summaries AS (
     SELECT
-        origin.action_id, origin.owner, origin.evidence, origin.reporter, origin.service, origin.actor, origin.library,
-        origin.trace_id, origin.span_id, origin.parent_span_id, origin.root_run_id, origin.root_trace_id,
-        if(is_claimed, 'claimed', origin.run_trust) AS run_trust,
-        origin.tool_chain, origin.path_end, origin.missing_span_id, origin.thinned, origin.class, origin.classed_because,
-        coalesce(origin.channel, plan.channel) AS channel,
-        coalesce(origin.method, plan.method) AS method,
-        coalesce(origin.host, plan.host) AS host,
-        coalesce(origin.port, plan.port) AS port,
-        coalesce(origin.path_template, plan.path_template) AS path_template,
-        coalesce(origin.credential_ref, plan.credential_ref) AS credential_ref,
-        origin.protocol, origin.account, origin.command_template, origin.redirected_from,
-        latest.*,
-        grouped.* EXCLUDE (origin, plan, latest, is_claimed)
+        grouped.* EXCLUDE (origin, latest, is_claimed),
+        origin.* REPLACE (if(is_claimed, 'claimed', origin.run_trust) AS run_trust),
+        latest.*
     FROM grouped
 ),
 policies AS (

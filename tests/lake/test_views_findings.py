@@ -1,0 +1,120 @@
+import re
+
+import pytest
+
+from sealspan.cli.commands.findings import KINDS
+from sealspan.journal.approvals import Policy, Rule
+from sealspan.journal.housekeeping import draft_of
+from sealspan.lake.sql import view_definitions
+from tests.support.graph import (
+    CONSUMER,
+    Graph,
+    Work,
+    approval,
+    declared,
+    deliver,
+    flatten,
+    http,
+    mcp_client,
+    mcp_server,
+    nested,
+    store_of,
+    tool,
+)
+from tests.support.otlp import open_store
+
+GUARDED = {"action.credential_ref": "Prod-deploy"}
+POLICY = Policy(rules=(Rule(credentials=("prod-*",)), Rule(hosts=("*.bank.example",), methods=("post",))))
+queued = tool("queue")
+
+CASES = {
+    "nothing wrong": (tool("a")(declared("fine")), []),
+    "planned": (Work()(declared("planned", "planned")), ["no_outcome"]),
+    "sent": (Work()(declared("sent", "sent")), ["no_outcome"]),
+    "in flight": (declared("flying", "sent", recent=True, parent=7), []),
+    "refused": (Work()(declared("refused", "planned"), declared("refused", "refused")), []),
+    "retried": (Work()(declared("retried", "timeout"), declared("retried")), ["retry_after_timeout"]),
+    "retried, having never left": (Work()(declared("safe", "not_sent"), declared("safe")), []),
+    "a retry that never left": (Work()(declared("once", "timeout"), declared("once", "not_sent")), []),
+    "a stock retry": (Work()(http(status="ReadTimeout"), http()), ["retry_after_timeout"]),
+    "a stock retry of a read": (Work()(http(method="GET", status="ReadTimeout"), http(method="GET")), []),
+    "unapproved": (Work()(declared("unapproved", attributes=GUARDED)), ["approval_missing"]),
+    "unapproved stock": (Work()(http("https://pay.bank.example/")), ["approval_missing"]),
+    "outside the policy": (Work()(http("https://pay.bank.example/", "GET"), http("https://payxbank.example/")), []),
+    "unapproved and unsent": (Work()(declared("unsent", "not_sent", GUARDED)), []),
+    "approved": (Work()(approval("approved"), declared("approved", attributes=GUARDED)), []),
+    "approved too late": (Work()(declared("late", attributes=GUARDED), approval("late")), ["approval_missing"]),
+    "denied": (Work()(approval("denied", "denied"), declared("denied")), ["approval_denied"]),
+    "denied, then approved": (Work()(approval("second", "denied"), approval("second"), declared("second")), []),
+    "denied, then approved by another": (
+        Work()(approval("over", "denied", reporter="desk"), approval("over"), declared("over")),
+        ["approval_denied"],
+    ),
+    "revoked": (Work()(approval("revoked"), approval("revoked", "revoked"), declared("revoked")), ["approval_revoked"]),
+    "revoked afterwards": (Work()(approval("after"), declared("after"), approval("after", "revoked")), []),
+    "another host": (
+        Work()(approval("moved", attributes={"approval.host": "staging.example"}), declared("moved")),
+        ["approval_mismatch"],
+    ),
+    "another credential": (
+        Work()(approval("swap", attributes={"approval.credential_ref": "test"}), declared("swap", attributes=GUARDED)),
+        ["approval_mismatch"],
+    ),
+    "a hidden failure": (tool("a")(http(status=500)), ["hidden_failure"]),
+    "a hidden exit status": (tool("a")(declared("exit", attributes={"outcome.exit_status": 1})), ["hidden_failure"]),
+    "a reported failure": (nested(mcp_client("a"), mcp_server("a", failed=True), http(status=500)), []),
+    "an outer tool hides it": (nested(tool("a"), tool("b", failed=True), http(status=500)), ["hidden_failure"]),
+    "a failure made good": (tool("a")(http(status=503), http()), []),
+    "a probe": (tool("a")(http(method="GET", status=404)), []),
+    "a tool that only queues": (queued, []),
+    "does not answer for its job": (Work(kind=CONSUMER, links=(queued,))(http(status=500)), []),
+    "marked unverified": (
+        nested(Work(), mcp_server("a", {"upstream_context_source": "unverified_input"}), http()),
+        ["unverified_context"],
+    ),
+    "orphans": (Work(parent=7)(http(), http()), ["missing_parent"]),
+    "thinned": (Work()(declared("thin", dropped=3)), ["dropped_attributes"]),
+    "thinned above": (Work(dropped=3)(http(), http()), ["dropped_attributes"]),
+    "undeclared retries": (declared("inner")(http(status=503), http()), ["undeclared_attempts"]),
+}
+
+
+@pytest.fixture(scope="module")
+def graph(tmp_path_factory):
+    with open_store(data := tmp_path_factory.mktemp("findings")) as store:
+        deliver(store, flatten(declared("before the policy", attributes=GUARDED)))
+        store.append_records([draft_of("policy", POLICY)])
+        deliver(store, flatten(*(root for root, _ in CASES.values())))
+        store.append_records([draft_of("policy", Policy())])
+        deliver(store, flatten(declared("after the policy", attributes=GUARDED)))
+    return Graph(data)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_findings(graph, case):
+    root, kinds = CASES[case]
+    findings = graph("findings", trace_id=root.trace_id)
+    assert [finding["kind"] for finding in findings] == kinds
+    assert all(finding["detail"] and finding["action_id"] for finding in findings)
+
+
+def test_the_policy_is_the_one_in_force_on_arrival(graph):
+    ids = ("before the policy", "unapproved", "after the policy")
+    assert [graph.one("actions", action_id=name)["approval_required"] for name in ids] == [False, True, False]
+
+
+def test_a_reported_approval_is_labelled(graph):
+    action = graph.one("actions", action_id="revoked")
+    assert (action["approval"], action["approver"]) == ("revoked", "release-approver")
+    assert action["approval_evidence"] == "declared"
+
+
+def test_a_blind_spot_of_a_whole_service_is_one_note(tmp_path):
+    finding = Graph(store_of(tmp_path, *(Work()(http(client="requests")) for _ in range(50)))).one("findings")
+    assert (finding["kind"], finding["severity"], finding["occurrences"]) == ("opaque_client", "note", 50)
+
+
+def test_the_command_knows_every_kind():
+    definition = view_definitions()["all_findings"]
+    written = set(re.findall(r"(?:owner,|SELECT) '(\w+)', (?:'warning'|'note'|if\(evidence)", definition))
+    assert written | {"approval_denied", "approval_revoked"} == set(KINDS)
