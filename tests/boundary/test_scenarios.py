@@ -171,7 +171,7 @@ def test_scenario_6_the_receiver_is_down_before_and_after_the_send(own_audit, si
         assert (response.status_code, executor.flush()) == (200, 1)
     [spooled] = (own_audit.data.parent / "spool").glob("*/*")
     assert (spooled.stat().st_mode & 0o777, b"private-name" in spooled.read_bytes()) == (0o600, False)
-    assert states(own_audit.evidence(action_id_of(response))) == ["planned", "sent"]
+    assert own_audit.states(action_id_of(response)) == ["planned", "sent"]
 
     with own_audit.executor():  # As the tool's next start would.
         own_audit.start()
