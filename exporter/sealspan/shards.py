@@ -4,9 +4,15 @@ import os
 import re
 from pathlib import Path
 
+from sealspan.errors import SealspanError
 from sealspan.layout import Layout
 
 SHARD_PREFIX = "shard="
+_LOCATION = re.compile(r"s3://?([\w.-]+)(/.*)?", re.IGNORECASE | re.ASCII)
+
+
+class BadLocationError(SealspanError, ValueError):
+    pass
 
 
 def shard_directory(origin: str) -> str:
@@ -15,6 +21,13 @@ def shard_directory(origin: str) -> str:
 
 def is_remote(location: str | os.PathLike[str]) -> bool:
     return os.fspath(location).lower().startswith("s3:/")  # As a Path, a URL has lost one of its slashes.
+
+
+def split_location(location: str) -> tuple[str, str]:
+    """The bucket, and the prefix, which is empty or ends in a slash."""
+    if not (match := _LOCATION.fullmatch(location.strip())):
+        raise BadLocationError("write a fleet's location as s3://BUCKET/PREFIX")
+    return match[1], "".join(f"{part}/" for part in (match[2] or "").split("/") if part)
 
 
 def shards_in(root: Path) -> list[Layout]:

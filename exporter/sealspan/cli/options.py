@@ -30,7 +30,11 @@ def _fleet_copy(location: str, with_journals: bool) -> Iterator[Path]:
     from sealspan.lake.fleet.mirror import mirrored
 
     with mirrored(location, with_journals=with_journals) as mirror:
-        yield mirror.root
+        try:
+            yield mirror.root
+        except SealspanError as error:
+            mirror.check_complete(f"{error}\n")  # An id that was not found may be in the part that is missing.
+            raise
         sys.stdout.flush()
         mirror.check_complete()  # After the answer, which is still of use when a shard has been lost.
 

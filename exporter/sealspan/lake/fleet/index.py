@@ -1,0 +1,53 @@
+"""`shard.json`: what a shard has published. Other objects never change, so swapping it publishes in one step."""
+
+import io
+from typing import Annotated
+
+import msgspec
+
+from sealspan.errors import CheckFailedError, SealspanError
+from sealspan.lake.fleet.bucket import Bucket, NoObjectError
+from sealspan.lake.manifest import LAKE_VERSION, TABLES, Manifest, empty_file
+
+INDEX_NAME = "shard.json"
+INDEX_VERSION = 1
+
+# Readers make files of these names, so none may lead out of the shard's directory.
+_StorePath = Annotated[str, msgspec.Meta(pattern=r"^(journal|lake|witnessed)(/(?!\.\.?(/|\Z))[^/\x00]+)+\Z")]
+
+
+class ShardIndex(msgspec.Struct, frozen=True):
+    version: int
+    checkpoint: str
+    first_key: str
+    """Tells two journals of one origin apart. It is no reason to trust either."""
+    expected: tuple[str, ...]
+    published_at: int
+    overdue_at: int
+    """Unix seconds. A running shard publishes again before this, even with nothing new."""
+    manifest: Manifest
+    objects: dict[_StorePath, str]
+    """The object for each file of the journal and of its witnesses. The lake's objects are named as its files are."""
+
+    def lake_objects(self) -> dict[str, str]:
+        return {path: path for path in lake_paths(self.manifest)}
+
+
+def lake_paths(manifest: Manifest) -> list[str]:
+    return [f"lake/{path}" for path in (*map(empty_file, TABLES), *(file.path for file in manifest.files))]
+
+
+def read_index(shard: Bucket) -> tuple[ShardIndex, str] | None:
+    """The index and its tag, if the shard has published."""
+    try:
+        tag = shard.download(INDEX_NAME, content := io.BytesIO())
+    except NoObjectError:
+        return None
+    try:
+        index = msgspec.json.decode(content.getvalue(), type=ShardIndex)
+        msgspec.convert(lake_paths(index.manifest), list[_StorePath])
+    except ValueError as error:
+        raise CheckFailedError(f"{shard}{INDEX_NAME} is damaged: {error}") from None
+    if (index.version, index.manifest.version) != (INDEX_VERSION, LAKE_VERSION):
+        raise SealspanError(f"{shard}{INDEX_NAME} is in a format that this release does not read")
+    return index, tag

@@ -1,0 +1,139 @@
+"""One round of publishing: new objects first, then the index, then deletions."""
+
+import time
+
+import msgspec
+from msgspec.structs import replace
+from prometheus_client import Counter, Gauge
+
+from sealspan.config import ConfigError
+from sealspan.config.fleet import FleetConfig
+from sealspan.errors import SealspanError
+from sealspan.journal import merkle
+from sealspan.journal.checkpoint import Checkpoint
+from sealspan.journal.files import JournalFiles
+from sealspan.journal.reader import JournalReader
+from sealspan.lake.fleet.bucket import Bucket
+from sealspan.lake.fleet.index import INDEX_NAME, INDEX_VERSION, ShardIndex, lake_paths, read_index
+from sealspan.lake.manifest import Manifest, pinned
+from sealspan.layout import Layout
+from sealspan.receiver.uploading.contents import Upload, journal_uploads
+from sealspan.shards import shard_directory
+
+HEARTBEAT_SECONDS = 60
+OVERDUE_SECONDS = 300
+RELIST_SECONDS = 600
+
+UPLOADED_BYTES = Counter("sealspan_fleet_uploaded_bytes", "Bytes sent to the fleet's bucket.")
+FAILURES = Counter("sealspan_fleet_upload_failures", "Rounds of publishing that failed and will be tried again.")
+PUBLISHED_RECORDS = Gauge("sealspan_fleet_published_records", "Records under the checkpoint in the fleet's bucket.")
+LAG = Gauge("sealspan_fleet_lag_seconds", "Time since the bucket was last known to match the store, or since start.")
+
+
+class Uploader:
+    def __init__(self, layout: Layout, config: FleetConfig) -> None:
+        self._layout, self._config, self._files = layout, config, JournalFiles(layout.journal)
+        origin = self._files.checkpoint().origin
+        if config.shards and origin not in config.shards:
+            raise ConfigError(f"fleet.shards does not list this journal's origin, which is {origin}")
+        self._first_key = str(JournalReader(layout.journal).history.keys[0][1])
+        self._bucket = Bucket.at(config.location).within(shard_directory(origin))
+        self._published: tuple[ShardIndex, str] | None = None
+        self._present: set[str] = set()
+        self._listed_at = self._matched_at = time.monotonic()
+        LAG.set_function(lambda: time.monotonic() - self._matched_at)
+
+    def run(self) -> None:
+        started = time.monotonic()
+        try:
+            while not self._publish():
+                pass
+        except Exception:
+            self._published = None  # What reached the bucket is unknown.
+            FAILURES.inc()
+            raise
+        self._matched_at = started
+
+    def _publish(self) -> bool:
+        """False if erasure or pruning came in between, so that the files need not fit together."""
+        marks = self._files.lifecycle_marks()
+        with pinned(self._layout.lake) as manifest:  # Read first, so that the checkpoint covers its seals.
+            try:
+                journal = JournalReader(self._layout.journal)
+                uploads = list(journal_uploads(self._layout, journal))
+                index = self._index(manifest, journal.checkpoint, uploads)
+                if self._is_published(index):
+                    return True
+                old_tag = self._claim(journal)
+                self._upload([*uploads, *map(self._lake_upload, lake_paths(manifest))])
+            except (FileNotFoundError, SealspanError):
+                if self._files.lifecycle_marks() == marks:
+                    raise
+        if self._files.lifecycle_marks() != marks:
+            return False
+        self._published = index, self._bucket.swap(INDEX_NAME, msgspec.json.encode(index), old_tag)
+        PUBLISHED_RECORDS.set(journal.size)
+        self._delete_unused(index)
+        return True
+
+    def _index(self, manifest: Manifest, checkpoint: Checkpoint, uploads: list[Upload]) -> ShardIndex:
+        now = int(time.time())
+        return ShardIndex(
+            version=INDEX_VERSION,
+            checkpoint=str(checkpoint),
+            first_key=self._first_key,
+            expected=self._config.shards,
+            published_at=now,
+            overdue_at=now + int(self._config.interval.total_seconds()) + OVERDUE_SECONDS,
+            manifest=manifest,
+            objects={upload.path: upload.name for upload in uploads},
+        )
+
+    def _is_published(self, index: ShardIndex) -> bool:
+        if not self._published:
+            return False
+        last = self._published[0]
+        is_recent = abs(index.published_at - last.published_at) < HEARTBEAT_SECONDS
+        return is_recent and last == replace(index, published_at=last.published_at, overdue_at=last.overdue_at)
+
+    def _claim(self, journal: JournalReader) -> str | None:
+        """Make sure that the place is this journal's, and learn what is there. Return the index's tag."""
+        found = read_index(self._bucket)
+        is_as_left = found is not None and found == self._published
+        if found and not is_as_left and (conflict := self._conflict(found[0], journal)):
+            raise SealspanError(f"{self._bucket} holds {conflict}, so nothing is published over it")
+        if not is_as_left or time.monotonic() > self._listed_at + RELIST_SECONDS:
+            self._present, self._listed_at = set(self._bucket.tags()), time.monotonic()
+        return found[1] if found else None
+
+    def _conflict(self, index: ShardIndex, journal: JournalReader) -> str | None:
+        theirs = Checkpoint.parse(index.checkpoint)
+        if index.first_key != self._first_key:
+            return "another journal"
+        if theirs.size > journal.size:
+            return f"a longer history ({theirs.size} records, against {journal.size} here)"
+        if theirs.size >= journal.first_seq:  # Otherwise all of it has been pruned here.
+            proof = journal.prove_consistency(theirs.size)
+            try:
+                merkle.check_consistency(theirs.size, theirs.root, journal.size, journal.checkpoint.root, proof)
+            except merkle.BadProofError:
+                return "a history that this journal does not continue"
+        return None
+
+    def _lake_upload(self, path: str) -> Upload:
+        return Upload(path, path, (self._layout.root / path).read_bytes)
+
+    def _upload(self, uploads: list[Upload]) -> None:
+        for upload in uploads:
+            if upload.name not in self._present:
+                self._bucket.put(upload.name, content := upload.read())
+                self._present.add(upload.name)
+                UPLOADED_BYTES.inc(len(content))
+
+    def _delete_unused(self, index: ShardIndex) -> None:
+        # Merged files stay as long as they do in the store, for readers such as Spark. Erasure leaves none there.
+        retired = (f"lake/{path}" for path in index.manifest.retired)
+        for name in self._present - {INDEX_NAME, *index.objects.values(), *index.lake_objects(), *retired}:
+            if name.startswith(("journal/", "lake/", "witnessed/")):
+                self._bucket.delete(name)
+                self._present.remove(name)
