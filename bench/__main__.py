@@ -10,9 +10,7 @@ from bench import ingest, latency, memory, reading, stores
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument(
-        "parts", nargs="*", help="any of: python collector latency executor reading memory; default all"
-    )
+    parser.add_argument("parts", nargs="*", help="of python, collector, latency, executor, reading and memory")
     parser.add_argument("--scale", type=float, default=1, help="multiplies every size and duration")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--stores", type=Path, help="keep the large stores here, and use them again")

@@ -61,7 +61,7 @@ def against_python(scale: float, runs: int) -> None:
         values.append(plain_walk(load, values_only=True))
     heading("The peer rules in a plain Python walk", "sealspan, spans per CPU-second", "The walk", "Ratio")
     row(
-        "On names, keys and values, all of which sealspan redacts",
+        "On names, keys and values",
         spread(ours),
         spread(every_string),
         ratios(ours, every_string),

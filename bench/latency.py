@@ -29,10 +29,8 @@ def _running(kind: type[Server]) -> Iterator[Server]:
 def acknowledgements(scale: float, runs: int) -> None:
     heading("One span a request", "Senders", "Median, ms", "p99, ms", "Bare call and syncs, ms", "Ratio of medians")
     count = int(3000 * scale) + _WARM_UP
-    for name, make, syncs in (
-        ("A tool call (1 sync)", workload._tool_call, 1),
-        ("An action (3 syncs)", workload._action, 3),
-    ):
+    kinds = [("A tool call (1 sync)", workload._tool_call, 1), ("An action (3 syncs)", workload._action, 3)]
+    for name, make, syncs in kinds:
         bodies = list(traffic.generated(count, 1, make, kind=1))
         for senders in (1, 64):
             medians, tails, floors = [], [], []

@@ -34,6 +34,5 @@ def by_request_size() -> None:
         with tempfile.TemporaryDirectory() as folder, Sealspan(Path(folder)) as server:
             _, wait = server.send_all("grpc", [warm_up, body], senders=1)
         spans = runs * workload.SPANS_PER_RUN
-        row(
-            f"{spans:,} spans, {len(body) / 2**20:.1f} MiB", f"{wait / spans * 1e6:.0f}", f"{server.peak_megabytes:.0f}"
-        )
+        size = f"{spans:,} spans, {len(body) / 2**20:.1f} MiB"
+        row(size, f"{wait / spans * 1e6:.0f}", f"{server.peak_megabytes:.0f}")
