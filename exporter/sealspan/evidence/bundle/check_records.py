@@ -54,6 +54,8 @@ class RecordCheck:
     history: History = field(default_factory=History)
     approvals: ApprovalChecker = field(default_factory=ApprovalChecker)
     seals: dict[int, Seal] = field(default_factory=dict)
+    supporting_flushes: set[int] = field(default_factory=set)
+    """Those whose seals are outside any range, and so are there only to prove spans."""
     erased: list[int] = field(default_factory=list)
     roots: dict[int, bytes] = field(default_factory=dict)
     _carried: list[bytes] = field(default_factory=list)
@@ -170,6 +172,8 @@ class RecordCheck:
         if record.kind == "seal":
             seal = body_of(record, Seal)
             self.seals[seal.flush] = seal
+            if not (whole := self.entry.range) or not whole.first <= record.seq < whole.stop:
+                self.supporting_flushes.add(seal.flush)
 
     def _check_range_ends(self) -> None:
         if not (whole := self.entry.range):

@@ -1,23 +1,21 @@
 """Checks a bundle's spans against the seals among its records."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from operator import attrgetter
 
 from sealspan.errors import CheckFailedError
-from sealspan.evidence.bundle.archive import Archive
+from sealspan.evidence.bundle.check_records import RecordCheck
 from sealspan.evidence.bundle.format import (
     MAX_SPAN_LINE_BYTES,
     PROOF_LINE_BYTES,
     SPANS,
     SPANS_PROOF,
-    Folder,
     SpanLine,
     parse_span_line,
 )
 from sealspan.evidence.bundle.proof import ProvenTree, check_used_up
-from sealspan.journal.housekeeping import History, Seal
 from sealspan.journal.merkle import BadProofError
 from sealspan.journal.seal import trace_leaf
 
@@ -36,14 +34,9 @@ class SpanCounts:
         return text
 
 
-def check_spans(
-    archive: Archive,
-    folder: Folder,
-    seals: Mapping[int, Seal],
-    history: History,
-    keep: Callable[[SpanLine], None] | None,
-) -> SpanCounts:
-    counts, erased = SpanCounts(), {span.digest for span in history.erased_spans}
+def check_spans(records: RecordCheck, keep: Callable[[SpanLine], None] | None) -> SpanCounts:
+    archive, folder, unused = records.archive, records.folder, set(records.supporting_flushes)
+    counts, erased = SpanCounts(), {span.digest for span in records.history.erased_spans}
 
     def digests(lines: Iterable[SpanLine]) -> Iterator[bytes]:
         previous = b""
@@ -62,7 +55,7 @@ def check_spans(
     proof, last_flush = archive.lines(folder / SPANS_PROOF, PROOF_LINE_BYTES), -1
     lines = map(parse_span_line, archive.lines(folder / SPANS, MAX_SPAN_LINE_BYTES))
     for flush, sealed in groupby(lines, attrgetter("flush")):
-        if flush <= last_flush or not (seal := seals.get(flush)):
+        if flush <= last_flush or not (seal := records.seals.get(flush)):
             raise CheckFailedError(f"the spans of flush {flush} are out of order, or their seal is not in the bundle")
         if seal.projection != 1:
             raise CheckFailedError(f"the seal of flush {flush} has a projection that this release cannot read")
@@ -72,5 +65,8 @@ def check_spans(
         if tree.finish().hex() != seal.root:
             raise BadProofError(f"the spans of flush {flush} are not those that were sealed")
         counts.seals, last_flush = counts.seals + 1, flush
+        unused.discard(flush)
     check_used_up(proof)
+    if unused:
+        raise CheckFailedError(f"the spans of flush {min(unused)} were removed: their seal proves nothing else")
     return counts

@@ -89,7 +89,7 @@ def _verify_journal(
         _note_meaning(records, verdict)
 
         verdict.details["spans"] = "not valid"
-        counts = check_spans(archive, folder, records.seals, records.history, keeper.add_span if keeper else None)
+        counts = check_spans(records, keeper.add_span if keeper else None)
         verdict.details["spans"] = str(counts)
 
         attestations = _read_attestations(archive, folder)

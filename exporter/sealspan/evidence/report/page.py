@@ -20,8 +20,8 @@ from sealspan.evidence.trust import Trust
 from sealspan.evidence.verdict import Verdict
 from sealspan.journal.housekeeping import Erasure, body_of
 from sealspan.journal.record import Record
-from sealspan.lake.connection import Connection, explained_errors
-from sealspan.lake.graph import Explanation, Filters, Subject, explain, narrow_to_actions
+from sealspan.lake.connection import explained_errors
+from sealspan.lake.graph import Explanation, Filters, explain_selected, narrow_to_actions
 from sealspan.lake.graph.explanation import Action, Finding, Node
 
 MAX_PATH_ROWS = 24
@@ -53,7 +53,7 @@ def verify_and_report(bundle: Path, trust: Trust, path: Path) -> Verdict:
 def write_report(excerpt: Excerpt, verdict: Verdict, bundle: Path, path: Path) -> None:
     with explained_errors(), excerpt.connect() as connection:
         narrow_to_actions(connection, Filters())
-        explanation = _explain_each_run(connection)
+        explanation = explain_selected(connection)
     with bundle.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     cards = list(_cards(explanation, excerpt))
@@ -81,18 +81,6 @@ def write_report(excerpt: Excerpt, verdict: Verdict, bundle: Path, path: Path) -
     )
     with durable.replacing(path, private=True) as file:
         file.writelines(piece.encode() for piece in page)
-
-
-def _explain_each_run(connection: Connection) -> Explanation:
-    whole = Explanation(subject=Subject("run", ""), nodes=[], actions=[], findings=[])
-    for (run,) in connection.execute("SELECT DISTINCT root_run_id FROM selected_actions ORDER BY ALL").fetchall():
-        part = explain(connection, Subject("run", run))
-        for node in part.nodes:
-            node.actions = [len(whole.actions) + index for index in node.actions]
-        whole.nodes += part.nodes
-        whole.actions += part.actions
-        whole.findings += part.findings
-    return whole
 
 
 def _cards(explanation: Explanation, excerpt: Excerpt) -> Iterator[_Card]:
