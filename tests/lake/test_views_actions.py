@@ -45,6 +45,7 @@ CLASSES = {
         nested(model(gen_ai__operation__name="chat"), http(), http(client="urllib3")), "repeat", "model_call"
     ),
     "transport": case(mcp_client("a")(http(MCP)), "mcp_transport"),
+    "a server that passes context on": case(mcp_client("a")(http(service="tools", remote=True)), "action"),
     "legacy transport": case(
         tool("a")(mcp_client("", "initialize")(http(MCP)), http(MCP, "GET"), http(f"{MCP}/other"), http(MCP, "DELETE")),
         *("mcp_transport", "mcp_transport", "action", "mcp_transport"),
@@ -84,6 +85,8 @@ def test_requests_are_classed(graph, name):
         row["span_id"] for row in requests if row["class"] in ("action", "model_call") and row["state"] != "planned"
     ]
     assert [row["span_id"] for row in graph("attempts", "started_at", trace_id=root.trace_id)] == sends
+    external = {row["span_id"] for row in graph("edges", trace_id=root.trace_id, edge_type="external_action")}
+    assert external == {row["span_id"] for row in requests if row["class"] in ("action", "model_call")} - {root.span_id}
     assert not graph("findings", trace_id=root.trace_id, kind="undeclared_attempts")
 
 

@@ -3,9 +3,16 @@ import re
 import pytest
 
 from sealspan.cli.commands.findings import KINDS
+from sealspan.config import Config
+from sealspan.config.store import JournalConfig, RetentionConfig
+from sealspan.config.values import Duration
 from sealspan.journal.approvals import Policy, Rule
 from sealspan.journal.housekeeping import draft_of
+from sealspan.lake.connection import connect_rows
+from sealspan.lake.graph import explain
 from sealspan.lake.sql import view_definitions
+from sealspan.receiver.lifecycle.operations import carry_out
+from sealspan.receiver.lifecycle.orders import ApplyRetention
 from tests.support.graph import (
     CONSUMER,
     Graph,
@@ -101,6 +108,19 @@ def test_findings(graph, case):
 def test_the_policy_is_the_one_in_force_on_arrival(graph):
     ids = ("before the policy", "unapproved", "after the policy")
     assert [graph.one("actions", action_id=name)["approval_required"] for name in ids] == [False, True, False]
+
+
+def test_the_policy_outlives_retention(tmp_path):
+    instant = Duration(microseconds=1)
+    config = Config(journal=JournalConfig(segment_kib=1), retention=RetentionConfig(lake=instant, journal=instant))
+    with open_store(tmp_path, config) as store:
+        store.append_records([draft_of("policy", POLICY)])
+        for _ in range(3):
+            deliver(store, flatten(*(http() for _ in range(256))))
+        carry_out(store, ApplyRetention())
+        deliver(store, flatten(declared("unapproved", attributes=GUARDED)))
+    assert not Graph(tmp_path)("records", kind="policy")
+    assert [found.kind for found in explain(connect_rows(tmp_path), "unapproved").findings] == ["approval_missing"]
 
 
 def test_a_reported_approval_is_labelled(graph):

@@ -2,6 +2,9 @@
 
 import pytest
 
+from sealspan.lake.connection import connect_rows
+from sealspan.lake.graph import explain
+from tests.support import otlp
 from tests.support.graph import (
     CLIENT,
     CONSUMER,
@@ -167,6 +170,16 @@ def test_links_lead_from_jobs_to_their_runs(tmp_path):
     link = graph.one("edges", span_id=job.span_id)
     assert (link["from_span_id"], link["edge_type"], link["followed"]) == (queued.span_id, "delegated_job", True)
     assert [edge["followed"] for edge in graph("edges", span_id=batch.span_id)] == [False, False]
+
+
+@pytest.mark.parametrize("link", [{}, {"trace_id": bytes(16), "span_id": bytes(8)}, {"span_id": b"12345678"}])
+def test_empty_links_and_names_say_nothing(tmp_path, link):
+    job = otlp.span("job", {"root_run_id": "", "gen_ai.tool.name": ""}, id=1, kind=CONSUMER, links=[link])
+    explanation = explain(
+        connect_rows(otlp.build_store(tmp_path, otlp.request(job, otlp.action("act", parent=1)))), "act"
+    )
+    [action] = explanation.actions
+    assert (action.root_run_id, action.path_end, action.tool_chain) == (otlp.trace_hex(1), "root", [])
 
 
 def test_a_job_whose_first_worker_died_still_leads_to_its_run(tmp_path):

@@ -63,7 +63,9 @@ def _heading(node: Node) -> str:
         "its parent is below it" if node.depth == 0 and node.cause_span_id else None,
         by=", ",
     )
-    return _join(edge if node.trust else "[root]", node.name or "attempt", f"({about})")
+    return _join(
+        edge if node.trust else "[root]", node.name or ("attempt" if node.request_class else None), f"({about})"
+    )
 
 
 def _details(node: Node, explanation: Explanation) -> Iterator[str]:

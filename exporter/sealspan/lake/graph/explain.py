@@ -15,8 +15,11 @@ from sealspan.lake.graph.subjects import Subject, narrow_to_subject, resolve
 Key = tuple[str, str]
 
 _NODES = """
-    SELECT nodes.* EXCLUDE (edge_type, links), relation, edges.edge_type, trust, request_class, classed_because
+    SELECT
+        nodes.* EXCLUDE (edge_type, links), arguments, handed_by, relation, edges.edge_type, trust,
+        request_class, classed_because
     FROM nodes
+    LEFT JOIN (SELECT trace_id, span_id, digest, arguments, handed_by FROM span_roles) USING (trace_id, span_id, digest)
     LEFT JOIN (FROM edges WHERE followed) AS edges USING (trace_id, span_id)
     LEFT JOIN (
         SELECT trace_id, span_id, unnest(min({request_class: class, classed_because: classed_because}))

@@ -81,7 +81,7 @@ def load(connection: Connection, traces: Collection[str]) -> None:
     widen(connection)
     spans, records = (stored(connection, relation) for relation in _ROWS)
     connection.execute(f"CREATE TEMP TABLE span_rows AS FROM {spans} LIMIT 0")
-    connection.execute(f"CREATE TEMP TABLE record_rows AS FROM {records} WHERE kind = 'policy'")
+    connection.execute(f"CREATE TEMP TABLE record_rows AS FROM {records} WHERE kind IN ('policy', 'prune')")
     loaded: set[str] = set()
     known_actions: set[str] = set()
     new = set(traces)
@@ -94,7 +94,7 @@ def load(connection: Connection, traces: Collection[str]) -> None:
         known_actions |= actions
         needed = traces_where(connection, "record_rows", *among("action_id", actions)) if actions else set()
         needed.update(column(connection, f"SELECT DISTINCT unnest({_LINKED}) FROM temp.span_rows"))
-        new = (needed | _possible_transport(connection, new)) - loaded
+        new = (needed | _possible_transport(connection, new)) - loaded - {None}
 
 
 def _copy(connection: Connection, relation: str, traces: Collection[str]) -> None:

@@ -49,7 +49,7 @@ SELECT
     library,
     reporter,
     vouched,
-    root_run_id,
+    nullif(root_run_id, '') AS root_run_id,
     said.edge_type,
     said.upstream_context_source,
     said."upstream.handed_by" AS handed_by,
@@ -65,7 +65,7 @@ SELECT
         WHEN speaks_mcp AND (kind = 3 OR starts_with(title, 'MCP ')) THEN 'mcp_client'
         ELSE 'work'
     END AS role,
-    CASE WHEN NOT calls_model THEN coalesce(
+    CASE WHEN NOT calls_model THEN nullif(coalesce(
         said."gen_ai.tool.name", said."mcp.tool.name", said."ai.toolCall.name", said."tool.name",
         CASE
             WHEN contains(title, 'tools/call ') AND speaks_mcp THEN regexp_extract(title, 'tools/call (.*)', 1)
@@ -73,14 +73,18 @@ SELECT
             WHEN said."logfire.msg_template" = 'Function: {name}' THEN title[11:]
             WHEN framework_kind = 'tool' OR operation = 'execute_tool' THEN coalesce(said."traceloop.entity.name", title)
         END
-    ) END AS tool,
+    ), '') END AS tool,
     CASE WHEN tool IS NOT NULL THEN list_filter(json_extract_string(attributes, [
         '$."gen_ai.tool.call.arguments"', '$."ai.toolCall.args"', '$."ai.toolCall.input"', '$.tool_arguments',
         '$."traceloop.entity.input"', '$."input.value"', '$.input'
     ]), lambda given: given IS NOT NULL)[1] END AS arguments,
     status_code = 2 OR said."error.type" IS NOT NULL AS failed,
     dropped_attributes > 0 OR dropped_links > 0 AS thinned,
-    from_json(links, '[{"trace_id": "VARCHAR", "span_id": "VARCHAR", "flags": "BIGINT"}]') AS links,
+    -- A link may name no span at all.
+    list_filter(
+        from_json(links, '[{"trace_id": "VARCHAR", "span_id": "VARCHAR", "flags": "BIGINT"}]'),
+        lambda link: trim(link.trace_id, '0') <> '' AND trim(link.span_id, '0') <> ''
+    ) AS links,
     make_timestamptz((nullif(start_time_unix_nano, 0) // 1000)::BIGINT) AS started_at,
     digest
 FROM hinted;

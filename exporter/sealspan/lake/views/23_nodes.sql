@@ -9,7 +9,8 @@ WITH recorded AS (
     WHERE kind = 'action' AND body IS NOT NULL
 ),
 copies AS NOT MATERIALIZED (
-    SELECT * REPLACE (hash(resource) AS resource), if(vouched, 1, 2) AS precedence FROM span_roles
+    SELECT * EXCLUDE (arguments, handed_by) REPLACE (hash(resource) AS resource), if(vouched, 1, 2) AS precedence
+    FROM span_roles
     UNION ALL BY NAME
     SELECT * EXCLUDE (evidence) REPLACE (make_timestamptz(epoch_us(started_at)) AS started_at),
         'action' AS role, if(evidence = 'executor', 0, 3) AS precedence
@@ -27,7 +28,7 @@ chosen AS (
 ),
 linked AS (
     SELECT
-        * EXCLUDE (precedence, digest),
+        * EXCLUDE (precedence),
         -- A job names its cause by a link. A batch has several, and to pick one would be a guess.
         coalesce(len(links) = 1 AND (
             parent_span_id IS NULL

@@ -27,7 +27,7 @@ walk AS (
         []::STRUCT(tool VARCHAR, failed BOOLEAN, waited BOOLEAN)[] AS calls,
         -- What the spans of the outermost call so far have shown.
         NULL::STRUCT(writers UBIGINT[], has_client BOOLEAN, server UBIGINT, is_handoff BOOLEAN) AS open_call,
-        NULL::BIGINT AS caller_id,
+        NULL::STRUCT(span_id VARCHAR, role VARCHAR) AS caller,
         NULL::VARCHAR AS root_run_id,
         false AS runs_differ,
         false AS crosses_unverified,
@@ -55,7 +55,10 @@ walk AS (
                 OR (same_call AND open_call.is_handoff)
         } END,
         -- The code that made the request, looking through any second instrumentation of it.
-        coalesce(caller_id, CASE WHEN step.id <> start_id AND step.role <> 'http' THEN step.id END),
+        -- A span in another process, or from another reporter, cannot explain the request away.
+        coalesce(caller, CASE WHEN step.id <> start_id AND step.role <> 'http' THEN
+            {span_id: step.span_id, role: CASE WHEN NOT (crosses_unverified OR crosses_authenticated) THEN step.role END}
+        END),
         coalesce(walk.root_run_id, step.root_run_id),
         runs_differ OR coalesce(walk.root_run_id <> step.root_run_id, false),
         crosses_unverified OR step.trust = 'unverified_input',
@@ -92,8 +95,7 @@ SELECT
     start.role,
     start.library,
     caller.span_id AS caller_span_id,
-    -- What one reporter says of its own span cannot explain away another's request.
-    if(caller.reporter = start.reporter AND caller.trace_id = start.trace_id, caller.role, NULL) AS caller_role,
+    caller.role AS caller_role,
     list_transform(calls, lambda call: call.tool) AS tool_chain,
     list_filter(calls, lambda call: call.waited) AS wrappers,
     finished.root_run_id,
@@ -110,5 +112,4 @@ SELECT
     finished.thinned
 FROM finished
 JOIN steps AS start ON start.id = start_id
-JOIN steps AS top ON top.id = top_id
-LEFT JOIN steps AS caller ON caller.id = caller_id;
+JOIN steps AS top ON top.id = top_id;

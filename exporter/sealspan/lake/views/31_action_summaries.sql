@@ -8,7 +8,7 @@ WITH grouped AS (
         arg_min(
             struct_pack(
                 evidence, reporter, service, actor, library, trace_id, span_id, parent_span_id, root_run_id,
-                root_trace_id, run_trust, tool_chain, path_end, missing_span_id, thinned, class, classed_because),
+                root_trace_id, run_trust, tool_chain, path_end, missing_span_id, thinned, class, classed_because, shard),
             (state = 'refused', path_end <> 'root', NOT is_send, attempt, started_at, trace_id, span_id)
         ) AS origin,
         -- What was sent says more than what was planned. A refusal may name a target that the executor would not take.
@@ -45,29 +45,23 @@ summaries AS (
         latest.*
     FROM grouped
 ),
-policies AS (
-    SELECT received_at, arg_max(from_json(
-        body ->> '$.rules',
-        '[{"credentials": ["VARCHAR"], "hosts": ["VARCHAR"], "methods": ["VARCHAR"], "channels": ["VARCHAR"]}]'
-    ), seq) AS rules
-    FROM record_rows
-    WHERE kind = 'policy'
-    GROUP BY received_at
-),
--- Few distinct targets stand for many actions, so the patterns run once for each.
+-- The policy that counts is the one in force when the action first arrived.
 ruled AS MATERIALIZED (
-    SELECT summaries.*, policies.received_at AS policy_at,
+    SELECT summaries.*, policies.rules,
         CASE WHEN host IS NOT NULL AND starts_with(path_template, '/') THEN path_template END AS web_path
     FROM summaries
-    ASOF LEFT JOIN policies ON summaries.received_at >= policies.received_at
+    ASOF LEFT JOIN policies ON coalesce(summaries.shard, '') = coalesce(policies.shard, '')
+        AND summaries.received_at >= policies.received_at
 ),
+-- Few distinct targets stand for many actions, so the patterns run once for each.
 guarded AS (
     SELECT DISTINCT described
-    FROM (SELECT DISTINCT policy_at, (policy_at, credential_ref, host, method, channel) AS described,
-        credential_ref, host, method, channel FROM ruled)
-    JOIN (SELECT received_at AS policy_at, unnest(rules) AS rule FROM policies) USING (policy_at)
-    WHERE matches_any(rule.credentials, credential_ref) AND matches_any(rule.hosts, host)
-        AND matches_any(rule.methods, method) AND matches_any(rule.channels, channel)
+    FROM (
+        SELECT described, unnest(described.rules) AS rule
+        FROM (SELECT DISTINCT struct_pack(rules, credential_ref, host, method, channel) AS described FROM ruled)
+    )
+    WHERE matches_any(rule.credentials, described.credential_ref) AND matches_any(rule.hosts, described.host)
+        AND matches_any(rule.methods, described.method) AND matches_any(rule.channels, described.channel)
 ),
 decided AS (
     SELECT action_id, evidence = 'signed' AS is_signed, list_sort(list({
@@ -81,7 +75,7 @@ decided AS (
     GROUP BY ALL
 )
 SELECT
-    ruled.* EXCLUDE (gated, policy_at, web_path),
+    ruled.* EXCLUDE (gated, rules, web_path),
     coalesce(nullif(concat_ws(
         ' ', coalesce(method, channel), if(contains(host, ':'), '[' || host || ']', host) || concat(':' || port, web_path),
         if(web_path IS NULL, path_template, NULL), command_template
@@ -89,6 +83,6 @@ SELECT
     if(evidence = 'executor', coalesce(gated, false), guarded.described IS NOT NULL) AS approval_required,
     decisions
 FROM ruled
-LEFT JOIN guarded ON guarded.described IS NOT DISTINCT FROM (policy_at, credential_ref, host, method, channel)
+LEFT JOIN guarded ON guarded.described IS NOT DISTINCT FROM struct_pack(rules, credential_ref, host, method, channel)
 -- Where the executor enforced approval, only signed decisions count. They count for nothing else.
 LEFT JOIN decided ON decided.action_id = ruled.action_id AND is_signed = coalesce(gated, false);

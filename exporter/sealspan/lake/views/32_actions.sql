@@ -43,5 +43,6 @@ SELECT
     root_trace_id,
     received_at,
     last_received_at,
-    records
+    records,
+    shard
 FROM action_summaries;

@@ -1,7 +1,7 @@
 -- One row for each parent or link that a span names. `followed` marks the one that leads to its run.
 CREATE OR REPLACE VIEW edges AS
 WITH known AS MATERIALIZED (
-    SELECT * EXCLUDE (name, arguments, handed_by, started_at, library) FROM nodes
+    SELECT * EXCLUDE (name, started_at, library) FROM nodes
 ),
 named AS (
     SELECT trace_id, span_id, 'parent' AS relation, trace_id AS from_trace_id, parent_span_id AS from_span_id,
@@ -19,10 +19,10 @@ SELECT
     named.trace_id,
     named.span_id,
     relation,
-    -- The sender's label, or else what the span's kind shows. Never a guess from a tool's name.
+    -- The sender's label, or else what the span's kind and class show. Never a guess from a tool's name.
     CASE
         WHEN effect.edge_type IN ('protocol_call', 'local_call', 'delegated_job', 'external_action') THEN effect.edge_type
-        WHEN effect.role = 'action' THEN 'external_action'
+        WHEN effect.role = 'action' OR sends.span_id IS NOT NULL THEN 'external_action'
         WHEN effect.kind = 5 THEN 'delegated_job'
         WHEN effect.role IN ('server', 'mcp_client', 'mcp_http', 'http') THEN 'protocol_call'
         WHEN relation = 'link' THEN if(effect.follows_link, 'delegated_job', NULL)
@@ -34,4 +34,6 @@ SELECT
     cause.span_id IS NULL AS dangling
 FROM named
 JOIN known AS effect USING (trace_id, span_id)
+LEFT JOIN (SELECT DISTINCT trace_id, span_id FROM requests WHERE class IN ('action', 'model_call')) AS sends
+    USING (trace_id, span_id)
 LEFT JOIN known AS cause ON (cause.trace_id, cause.span_id) = (named.from_trace_id, named.from_span_id);
