@@ -106,24 +106,14 @@ def verify(small: BuiltStore, large: BuiltStore, runs: int) -> None:
     heading("`verify`", "One core, s", "Loop that parses and hashes, s", "Ratio", "Both cores, s", "Peak memory")
     for store in (small, large):
         verdict = subprocess.check_output([*SEALSPAN, "verify", store.data, "--format", "json"])
-        alone, loops, both = zip(
-            *(
-                (
-                    run_command("verify", store.data, one_core=True),
-                    _parse_and_hash(store),
-                    run_command("verify", store.data),
-                )
-                for _ in range(runs)
-            ),
-            strict=True,
-        )
-        seconds = [run.seconds for run in alone]
-        cells = spread(seconds), spread(loops), ratios(seconds, loops), spread(run.seconds for run in both)
-        row(
-            f"{json.loads(verdict)['records_checked']:,} records",
-            *cells,
-            f"{max(run.megabytes for run in alone):.0f} MB",
-        )
+        alone, loops, both = [], [], []
+        for _ in range(runs):
+            alone.append(run_command("verify", store.data, one_core=True))
+            loops.append(_parse_and_hash(store))
+            both.append(run_command("verify", store.data).seconds)
+        seconds, peak = [run.seconds for run in alone], max(run.megabytes for run in alone)
+        name = f"{json.loads(verdict)['records_checked']:,} records"
+        row(name, spread(seconds), spread(loops), ratios(seconds, loops), spread(both), f"{peak:.0f} MB")
 
 
 def sizes(store: BuiltStore) -> None:

@@ -18,6 +18,8 @@ from sealspan_processors.errors import MalformedRequestError
 # Escaped backslashes and whole surrogate pairs match first, so that group 1 is a lone half.
 _ESCAPES = re.compile(r"(?i)\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)")
 _SURROGATE = re.compile(r"\\u[dD]")
+# Not JSON, but what Python's and some other encoders write for these values.
+_BARE_NON_FINITE = re.compile(r'("doubleValue"\s{0,9}:\s{0,9})(NaN|-?Infinity)')
 _ENUM_NAMES = {
     name: number
     for prefix, names in (
@@ -141,7 +143,7 @@ def _parse(body: bytes) -> _Request:
     if _SURROGATE.search(text):
         text = _ESCAPES.sub(lambda match: "\ufffd" if match[1] else match[0], text)
     try:
-        return _REQUEST.decode(text)
+        return _REQUEST.decode(_BARE_NON_FINITE.sub(r'\1"\2"', text))
     except msgspec.DecodeError as error:  # Its messages give a place and a type, never a value.
         raise MalformedRequestError(f"the body is not OTLP/JSON: {error}") from None
     except RecursionError:

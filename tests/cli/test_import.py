@@ -49,6 +49,12 @@ def test_every_form_gives_the_same_spans(tmp_path, name):
     assert run_import(tmp_path, {name: FORMS[name]})[0].stdout == "0 spans stored, 2 already there, 0 rejected\n"
 
 
+def test_a_bare_nan_does_not_cost_the_request(tmp_path):
+    attributes = b'"attributes": [{"key": "loss", "value": {"doubleValue": -Infinity}}], "status"'
+    run_import(tmp_path, {"a.json": as_json(1).replace(b'"status"', attributes)})
+    assert query(tmp_path / "data", "select attributes.loss from spans") == [{"loss": {"$double": "-Infinity"}}]
+
+
 @pytest.mark.parametrize(
     ("bad_line", "cause"),
     [

@@ -191,3 +191,13 @@ def test_a_decision_has_one_spelling(edit):
 def test_rules(rule, needed):
     action = {"credential_ref": "", "host": "api.example.com", "method": "POST", "channel": "http"}
     assert Policy(rules=(rule,)).requires_approval(**action) is needed
+
+
+@pytest.mark.parametrize(
+    "respelled", [b'"evidence": "executor"', b'"evidence":"\\u0065xecutor"', b'"evidence":"executor","evidence":"x"']
+)
+def test_another_spelling_of_a_send_does_not_escape_the_check(respelled):
+    [record] = records([sent()])
+    record.body_json = record.body_json.replace(b'"evidence":"executor"', respelled)
+    with pytest.raises(DamageError, match="not in canonical form"):
+        ApprovalChecker().feed(record)

@@ -9,6 +9,7 @@ from hashlib import sha256
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
+import orjson
 
 from sealspan.errors import CheckFailedError, SealspanError
 from sealspan.journal.chain import DamageError
@@ -157,12 +158,12 @@ class Use(msgspec.Struct):
 
 def concerns_approvals(record: Record) -> bool:
     """Whether `ApprovalChecker` needs this record. It parses nothing, so it can filter a whole journal."""
-    if record.kind in ("policy", "approval_request", "approval_use"):
-        return True
-    if record.kind == "approval":
-        return record.body_json is None or b'"evidence":"signed"' in record.body_json
-    body = record.body_json or b""
-    return record.kind == "action" and b'"evidence":"executor"' in body and b'"state":"sent"' in body
+    if record.kind not in ("action", "approval"):
+        return record.kind in ("policy", "approval_request", "approval_use")
+    if (body := record.body_json) is None:
+        return record.kind == "approval"
+    telling = b'"signed"' in body if record.kind == "approval" else b'"executor"' in body and b'"sent"' in body
+    return telling or b"\\u00" in body  # Only an escape could spell those words another way.
 
 
 @dataclass(slots=True)
@@ -198,7 +199,10 @@ class ApprovalChecker:
         if not concerns_approvals(record):
             return
         try:
-            self._check(record.seq, record.kind, record.body)
+            body = record.body
+            if body is not None and orjson.dumps(body, option=orjson.OPT_SORT_KEYS) != record.body_json:
+                raise CheckFailedError("its body is not in canonical form, so readers could differ on what it says")
+            self._check(record.seq, record.kind, body)
         except SealspanError as error:
             raise DamageError(record.seq, str(error)) from None
         except (msgspec.ValidationError, KeyError, TypeError, AttributeError):
