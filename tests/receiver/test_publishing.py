@@ -15,7 +15,7 @@ from sealspan.journal.note import Signer, Verifier
 from sealspan.journal.witness.client import BehindError, ForkedError
 from sealspan.receiver.lifecycle.orders import ApplyRetention, RotateKey
 from sealspan.receiver.publishing import WouldForkError
-from tests.support.otlp import action, open_store, request
+from tests.support.otlp import action, build_store, open_store, request
 from tests.support.outsiders import LiteWitness, SmallWitness
 from tests.support.publishing import DIRECTORY, Writer, verify, witness_flags
 from tests.support.receiver import Receiver, cli, eventually
@@ -267,8 +267,12 @@ def test_a_newer_backup_ends_the_refusal(tmp_path, flaky):
 
 
 def test_the_documented_way_to_go_on_after_a_restore(tmp_path, witness):
+    build_store(tmp_path / "data", request(action("before-the-backup")))
     writer = witnessed_writer(tmp_path, witness, DIRECTORY)
-    restore_behind(writer)
+    writer.back_up()
+    writer.write(3)
+    writer.publish()
+    writer.restore()
     with pytest.raises(WouldForkError, match="After a restore"):
         writer.open()
 
@@ -276,7 +280,7 @@ def test_the_documented_way_to_go_on_after_a_restore(tmp_path, witness):
     old_key.write_text(cli("keys", "public", "--data", old_store).stdout)
     assert verify(old_store, "--key", old_key)["result"] == "verified"
     loss = verify(old_store, "--key", old_key, "--checkpoint", writer.outside)
-    assert loss["first_bad_sequence"] == 2 and "covers 5 records" in loss["problem"]
+    assert loss["first_bad_sequence"] == 4 and "covers 7 records" in loss["problem"]
 
     writer.configure('[journal]\norigin = "audit.example/2"\n[publish]\ndirectory = "outside-2"\n', witness.config)
     writer.write()
@@ -286,9 +290,9 @@ def test_the_documented_way_to_go_on_after_a_restore(tmp_path, witness):
     assert (verdict["exit"], verdict["origin"]) == (0, "audit.example/2")
 
     bundle = tmp_path / "old.zip"
-    assert cli("export", "--data", old_store, "--since", "1h", "-o", bundle).exit_code == 0
+    assert cli("export", "--data", old_store, "--action", "before-the-backup", "-o", bundle).exit_code == 0
     assert verify(bundle, "--key", old_key, *witness_flags(witness))["witnesses"].startswith(
-        "quorum met up to record 1"
+        "quorum met up to record 3"
     )
 
 

@@ -10,14 +10,10 @@ from sealspan.journal.record import Draft
 from sealspan.layout import Layout
 from sealspan.receiver.lifecycle.operations import carry_out
 from sealspan.receiver.publishing import publishing_jobs
-from tests.support.otlp import open_store, span_hex, trace_hex
+from tests.support.otlp import open_store
 from tests.support.receiver import cli
 
 DIRECTORY = '[publish]\ndirectory = "outside"\n'
-ACTION = Draft(
-    "action",
-    {"evidence": "declared", "trace_id": trace_hex(1), "span_id": span_hex(1), "action": {"action_id": "deploy"}},
-)
 
 
 class Writer:
@@ -41,7 +37,7 @@ class Writer:
     def write(self, count=1):
         """Start, append and stop. Gives the journal's size."""
         with self.open() as store:
-            store.append_records([ACTION] * count)
+            store.append_records([Draft("action", {"evidence": "declared"})] * count)
         return self.journal.size
 
     def order(self, order):
