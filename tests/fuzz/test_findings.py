@@ -1,7 +1,5 @@
 """Inputs on which a fuzzer once found a crash."""
 
-import pytest
-
 from sealspan.journal.checkpoint import Checkpoint
 from sealspan.journal.files import JournalFiles
 from sealspan.journal.note import Signer
@@ -9,7 +7,6 @@ from sealspan.journal.record import NO_PREVIOUS, format_line
 from tests.support.publishing import verify
 
 
-@pytest.mark.xfail(strict=True, reason="the audit does not require an origin record")
 def test_a_journal_that_names_no_origin_fails_at_its_first_record(tmp_path):
     line, leaf = format_line(0, NO_PREVIOUS.encode(), b"action", b"2027-01-02T03:04:05.000000000Z", b"{}", b"00" * 16)
     files = JournalFiles(tmp_path / "journal")

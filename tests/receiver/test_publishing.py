@@ -224,7 +224,6 @@ def test_the_directory_cannot_be_inside_the_store(tmp_path):
         writer.publish()
 
 
-@pytest.mark.xfail(strict=True, reason="a backup copies the cosignatures after it has taken its checkpoint")
 def test_a_backup_verifies_although_publishing_went_on_while_it_was_made(tmp_path, flaky, monkeypatch):
     writer = witnessed_writer(tmp_path, flaky)
     copy_journal = backup._copy_journal

@@ -16,6 +16,7 @@ from sealspan.config.publish import PublishConfig
 from sealspan.config.store import JournalConfig, ReceiverConfig, RetentionConfig
 from sealspan.config.values import Section
 from sealspan.errors import SealspanError
+from sealspan.layout import Layout
 from sealspan_processors.infer import InferenceRules
 from sealspan_processors.redact import RedactionRules
 
@@ -36,6 +37,9 @@ class Config(Section, frozen=True):
     publish: PublishConfig = msgspec.field(default_factory=PublishConfig)
     forward: ForwardConfig | None = None
     fleet: FleetConfig | None = None
+
+    def signing_key_path(self, layout: Layout) -> Path:
+        return self.journal.key_file or layout.signing_key
 
 
 def load_config(path: Path | None) -> Config:

@@ -1,7 +1,7 @@
 """Copies a store, live or not, as it would stand after a crash at one checkpoint."""
 
 import shutil
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
@@ -45,6 +45,10 @@ def back_up(source: Layout, destination: Path) -> Checkpoint:
 
 
 def _copy(source: Layout, copy: Layout) -> Checkpoint:
+    # What outsiders signed, and how far forwarding got, must not be ahead of the copy's journal.
+    later = {source.journal, source.lake, source.wal, source.forensic}
+    for entry in set(source.root.iterdir()) - later - {source.orders, source.writer_lock}:
+        _copy_tree(entry, source, copy)
     with pinned(source.lake), ExitStack() as opened:
         manifest, checkpoint, logs = _moment(source, opened)
         _copy_journal(JournalFiles(source.journal), JournalFiles(copy.journal), checkpoint)
@@ -53,11 +57,7 @@ def _copy(source: Layout, copy: Layout) -> Checkpoint:
         for name in ["views.sql", *map(empty_file, TABLES), *(file.path for file in manifest.files)]:
             _copy_file(source.lake / name, copy.lake / name)
         write_manifest(copy.lake, replace(manifest, retired={}))
-    handled = {source.journal, source.lake, source.wal, source.orders, source.writer_lock}
-    for entry in set(source.root.iterdir()) - handled:
-        for path in (entry, *entry.rglob("*")):
-            if path.is_file() and path.suffix != durable.TEMPORARY_SUFFIX:
-                _copy_file(path, copy.root / path.relative_to(source.root))
+    _copy_tree(source.forensic, source, copy)
     return checkpoint
 
 
@@ -83,6 +83,13 @@ def _copy_journal(source: JournalFiles, copy: JournalFiles, checkpoint: Checkpoi
         if path.exists():
             _copy_file(path, copy.path / path.relative_to(source.path))
     durable.write_atomically(copy.checkpoint_path, str(checkpoint).encode())
+
+
+def _copy_tree(entry: Path, source: Layout, copy: Layout) -> None:
+    for path in (entry, *entry.rglob("*")):
+        if path.is_file() and path.suffix != durable.TEMPORARY_SUFFIX:
+            with suppress(FileNotFoundError):  # It expired or was cleared meanwhile.
+                _copy_file(path, copy.root / path.relative_to(source.root))
 
 
 def _copy_file(source: Path, target: Path) -> None:

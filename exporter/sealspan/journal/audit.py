@@ -68,6 +68,8 @@ class Audit:
         if self.frontier.size < size or not size:
             reason = f"it is missing: the checkpoint covers {size} records, and the journal ends before it"
             raise DamageError(self.frontier.size, reason, self.head)
+        if not self.history.keys:
+            raise DamageError(0, "it does not name the origin and its key")
         if start:
             raise DamageError(0, f"it is missing, and the statement in {self.files.start_path} is not in the journal")
         if self.frontier.root() != self.checkpoint.root:

@@ -53,7 +53,7 @@ def publishing_jobs(layout: Layout, config: Config) -> list[Job]:
         raise SealspanError("publish.directory is inside the store, and would be lost or restored with it")
     for path in set(files.trouble_paths()) - {destination.trouble_path for destination, _ in timed}:
         durable.remove(path)
-    key_path = _key_path(layout, config)
+    key_path = config.signing_key_path(layout)
     return [Job(f"publishing to {d.name}", interval, _Publisher(layout, key_path, d).run) for d, interval in timed]
 
 
@@ -99,7 +99,7 @@ def published_checkpoints(layout: Layout, config: Config) -> list[Checkpoint]:
         return []
     if layout.journal.exists():
         tree = Tree.of_store(layout)
-    elif (key_path := _key_path(layout, config)).exists():
+    elif (key_path := config.signing_key_path(layout)).exists():
         tree = Tree.empty(load_signer(key_path))
     else:
         tree = Tree.empty(Signer.generate(config.journal.origin or "new"))
@@ -110,10 +110,6 @@ def published_checkpoints(layout: Layout, config: Config) -> list[Checkpoint]:
             raise WouldForkError(f"{path} notes a conflict with {trouble.destination}", trouble.cause)
     # The audit checks the head anyway, and has no roots from before the pruning.
     return [c for c in {c.size: c for c in held}.values() if tree.first_seq <= c.size < tree.checkpoint.size]
-
-
-def _key_path(layout: Layout, config: Config) -> Path:
-    return config.journal.key_file or layout.signing_key
 
 
 def _keepers(files: WitnessedFiles, publish: PublishConfig) -> list[Directory | Witness]:

@@ -11,7 +11,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 
 from sealspan import durable, times
 from sealspan.config import Config
@@ -46,10 +45,6 @@ class Commit:
     stored_spans: int = 0
 
 
-def signing_key_path(layout: Layout, config: Config) -> Path:
-    return config.journal.key_file or layout.signing_key
-
-
 class Session:
     """Opening one is recovery. After any error from it, close it and open another."""
 
@@ -62,7 +57,7 @@ class Session:
         self.unflushed_since: float | None = None
         self.closed = False
 
-        key_path = signing_key_path(layout, config)
+        key_path = config.signing_key_path(layout)
         audit = _audit(layout, config, [extends] if extends else published_checkpoints(layout, config))
         keys.signer_matching(key_path, audit.history.key)
         self.digest_key = keys.digest_key_beside(key_path)
@@ -232,7 +227,7 @@ def _audit(layout: Layout, config: Config, promised: Sequence[Checkpoint]) -> Au
     if not layout.journal.exists():
         if promised or layout.lake.exists() or layout.wal.exists():
             raise SealspanError(f"{layout.journal} is missing from a store that has been used: restore it")
-        signer = keys.signer_for_new_journal(signing_key_path(layout, config), config.journal.origin)
+        signer = keys.signer_for_new_journal(config.signing_key_path(layout), config.journal.origin)
         create_journal(layout.journal, signer)
     audit = audit_for_writing(layout.journal, [checkpoint.size for checkpoint in promised])
     for checkpoint in promised:

@@ -20,7 +20,6 @@ from sealspan.layout import Layout
 from sealspan.receiver.background import Job, cause_of
 from sealspan.receiver.lifecycle.operations import carry_out
 from sealspan.receiver.lifecycle.orders import ApplyRetention, Order
-from sealspan.receiver.session import signing_key_path
 from sealspan.receiver.store import Store, StoreLockedError, is_locked
 
 PICKUP_SECONDS = 60
@@ -59,7 +58,7 @@ def lifecycle_jobs(store: Store) -> list[Job]:
 
 
 def _ask_receiver(layout: Layout, config: Config, order: Order) -> str:
-    signer = keys.signer_matching(signing_key_path(layout, config), JournalReader(layout.journal).history.key)
+    signer = keys.signer_matching(config.signing_key_path(layout), JournalReader(layout.journal).history.key)
     envelope = _Envelope(secrets.token_hex(8), time.time() + PICKUP_SECONDS, order)
     path = layout.orders / f"{envelope.name}.order"
     answer_path = path.with_suffix(".answer")
