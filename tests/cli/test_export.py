@@ -95,7 +95,7 @@ def test_naming_anothers_action_id_brings_none_of_its_records(release, bundle, t
     assert [row["body"]["trace_id"] for row in records if "trace_id" in row["body"]] == [trace_hex(8)] * 2
 
 
-def test_a_path_crosses_a_job_and_brings_a_reported_approval(tmp_path, bundle):
+def test_a_path_crosses_a_job_and_brings_a_reported_approval(tmp_path, bundle, monkeypatch):
     decided = {"approval.action_id": "deploy", "approval.decision": "approved"}
     data = build_store(
         tmp_path / "data",
@@ -107,6 +107,8 @@ def test_a_path_crosses_a_job_and_brings_a_reported_approval(tmp_path, bundle):
     for choice in (["--action", "deploy"], ["--run", "named-late"], ["--trace", trace_hex(2)]):
         assert span_ids(export(data, bundle, *choice)) == [1, 2, 4, 5]
         assert holds(bundle, '"decision":"approved"')
+    monkeypatch.setattr("sealspan.evidence.bundle.sealed_spans._SPANS_AT_ONCE", 1)
+    assert span_ids(export(data, bundle, "--all")) == [1, 2, 3, 4, 5]
 
 
 def test_a_claimed_parent_in_an_unnamed_run_stays_out(tmp_path, bundle):

@@ -4,14 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from sealspan import durable
 from sealspan.errors import CheckFailedError, SealspanError
 from sealspan.evidence.bundle.archive import OversizeError
 from sealspan.evidence.bundle.parts import Part, range_part, selected_parts
-from sealspan.evidence.bundle.query import NO_SPANS, Query, causal_spans
+from sealspan.evidence.bundle.query import Chosen, Query, choose_spans
 from sealspan.evidence.bundle.verify import verify_bundle
 from sealspan.evidence.bundle.write import Plan, write_bundle
 from sealspan.evidence.report.excerpt import Excerpt
@@ -23,7 +20,6 @@ from sealspan.journal.checkpoint import Checkpoint
 from sealspan.journal.files import JournalFiles
 from sealspan.lake.connection import Connection, connect_rows, explained_errors
 from sealspan.lake.graph import Subject, UnknownIdError, resolve
-from sealspan.lake.graph.rows import among
 
 _KEY_SOURCE = "the exporting store: to rely on this bundle, run `sealspan verify` with a key that you got elsewhere"
 
@@ -71,11 +67,11 @@ def plan_export(data: Path, query: Query, *, with_spans: bool = True, checkpoint
     except UnknownIdError as error:
         raise UnknownIdError("; ".join([str(error), *notes])) from None
 
-    spans = causal_spans(lake, query) if with_spans or not query.is_range else NO_SPANS
+    spans = choose_spans(lake, query) if with_spans or not query.is_range else Chosen(())
     lake.close()
     named = {subject.id for subject in query.subjects if subject.kind in ("run", "trace")}
     erased = {trace_id for shard in shards for trace_id, _ in shard.journal.history.erased_ids}
-    traces = frozenset(erased & named.union(pc.unique(spans["trace_id"]).to_pylist()))
+    traces = frozenset(erased & named.union(spans.traces))
     if query.is_range:
         parts = [range_part(shard, query) for shard in shards]
     else:
@@ -83,7 +79,7 @@ def plan_export(data: Path, query: Query, *, with_spans: bool = True, checkpoint
     if not parts:
         raise SealspanError("; ".join([f"there is nothing to export for {query}", *notes]))
     selection = str(query) + ("" if with_spans else ", without spans")
-    return Plan(selection, notes, parts, spans if with_spans else NO_SPANS, traces, checkpoints)
+    return Plan(selection, notes, parts, spans if with_spans else Chosen(()), traces, checkpoints)
 
 
 def _resolved(lake: Connection, subject: Subject, shards: Sequence[Shard]) -> Subject:
@@ -97,10 +93,10 @@ def _resolved(lake: Connection, subject: Subject, shards: Sequence[Shard]) -> Su
         raise
 
 
-def _has_something(part: Part, spans: pa.Table, erased_traces: frozenset[str]) -> bool:
+def _has_something(part: Part, spans: Chosen, erased_traces: frozenset[str]) -> bool:
     if part.records or any(trace_id in erased_traces for trace_id, _ in part.shard.journal.history.erased_ids):
         return True
-    in_traces, values = among("trace_id", pc.unique(spans["trace_id"]).to_pylist())
+    in_traces, values = spans.in_traces()
     return bool(part.shard.column(f"SELECT 1 FROM span_rows WHERE {in_traces} LIMIT 1", values))
 
 

@@ -6,10 +6,9 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from sealspan.evidence.bundle.format import Range
-from sealspan.evidence.bundle.query import Query
+from sealspan.evidence.bundle.query import Chosen, Query
 from sealspan.evidence.shard import Shard
 from sealspan.lake.graph.rows import among
 
@@ -72,10 +71,10 @@ def range_part(shard: Shard, query: Query) -> Part:
     return Part(shard, [*earlier, *(seq for seq in uses if seq < whole.first)], whole)
 
 
-def selected_parts(shards: Sequence[Shard], spans: pa.Table) -> list[Part]:
+def selected_parts(shards: Sequence[Shard], spans: Chosen) -> list[Part]:
     """The records made from these spans, the rest of each executor's action, and the decisions on them."""
-    in_traces, values = among("trace_id", pc.unique(spans["trace_id"]).to_pylist())
-    chosen = _rows(shards, _OF_SPANS.format(in_traces=in_traces), values, spans=spans)
+    in_traces, values = spans.in_traces()
+    chosen = _rows(shards, _OF_SPANS.format(in_traces=in_traces), values, spans=spans.spans)
     if ids := {row.action_id for row in chosen if row.action_id and row.kind != "approval"}:
         in_actions, values = among("action_id", ids)
         chosen |= _belonging(chosen, _rows(shards, _OF_ACTIONS.format(in_actions), values) - chosen)

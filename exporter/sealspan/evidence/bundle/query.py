@@ -1,5 +1,6 @@
 """What to export, and the spans that it comes to."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from importlib.resources import files
@@ -10,12 +11,11 @@ import pyarrow as pa
 from sealspan.errors import SealspanError
 from sealspan.lake.connection import Connection
 from sealspan.lake.graph import Filters, Subject, evaluate, narrow_to_actions
-from sealspan.lake.graph.rows import load, traces_where
+from sealspan.lake.graph.rows import among, column, load, traces_where
 from sealspan.lake.graph.subjects import traces_of
 from sealspan.lake.sql import views_for
 
-NO_SPANS = pa.table(dict.fromkeys(("trace_id", "span_id", "run"), pa.array([], pa.string())))
-
+_HAS_ONE_LINK = "links IS NOT NULL AND json_array_length(links) = 1"
 _OF_ACTIONS = """(trace_id, span_id) IN (
     SELECT (trace_id, span_id) FROM requests
     WHERE (action_id, owner) IN (SELECT (action_id, owner) FROM selected_actions)
@@ -58,13 +58,40 @@ class Query:
         return " ".join(["all records" if self.where is None else f"the actions where {self.where}", *times])
 
 
-def causal_spans(lake: Connection, query: Query) -> pa.Table:
-    """The `trace_id`, `span_id` and `run` of those asked for and those that lead to them."""
-    narrow = _to_subjects if query.subjects else _to_range if query.is_range else _to_condition
-    is_end, values = narrow(lake, query)
+@dataclass(frozen=True)
+class Chosen:
+    traces: Collection[str]
+    spans: pa.Table | None = None
+    """The `trace_id`, `span_id` and `run` of each span to show. Without it, the traces are shown whole."""
+
+    def in_traces(self) -> tuple[str, dict[str, Any]]:
+        """An SQL condition on `trace_id`, with its parameters."""
+        return among("trace_id", self.traces)
+
+
+def choose_spans(lake: Connection, query: Query) -> Chosen:
+    """The spans asked for, and those that lead to them."""
+    if query.is_range:
+        return Chosen(_traces_in_range(lake, query))
+    is_end, values = (_to_subjects if query.subjects else _to_condition)(lake, query)
     evaluate(lake, "nodes", "edge_trust")
     walk = files(__package__).joinpath("causes.sql").read_text(encoding="utf-8").format(is_end=is_end)
-    return lake.sql(walk, params=values).to_arrow_table()
+    spans = lake.sql(walk, params=values).to_arrow_table()
+    return Chosen(set(spans["trace_id"].to_pylist()), spans)
+
+
+def _traces_in_range(lake: Connection, query: Query) -> set[str]:
+    """A range belongs to no one run, and can be too large to walk span by span: it takes traces whole."""
+    filters = Filters(since=query.since, until=query.until)
+    arrived = f"kind = 'action' AND {filters.arrival()}"
+    new = traces_where(lake, "record_rows", arrived, filters.parameters(arrived))
+    traces: set[str] = set()
+    while new:
+        traces |= new
+        in_traces, values = among("trace_id", new)
+        causes = f"SELECT DISTINCT links ->> '$[0].trace_id' FROM span_rows WHERE {_HAS_ONE_LINK} AND {in_traces}"
+        new = set(column(lake, causes, values)) - traces
+    return traces
 
 
 def _to_subjects(lake: Connection, query: Query) -> tuple[str, dict[str, Any]]:
@@ -75,14 +102,6 @@ def _to_subjects(lake: Connection, query: Query) -> tuple[str, dict[str, Any]]:
     if "action" in ids:
         evaluate(lake, "requests")
     return " OR ".join(_OF_SUBJECTS[kind] for kind in ids), ids
-
-
-def _to_range(lake: Connection, query: Query) -> tuple[str, dict[str, Any]]:
-    filters = Filters(since=query.since, until=query.until)
-    arrived, values = f"kind = 'action' AND {filters.arrival()}", filters.parameters(filters.arrival())
-    if values:
-        load(lake, traces_where(lake, "record_rows", arrived, values))
-    return f"(trace_id, span_id) IN (SELECT (trace_id, body ->> '$.span_id') FROM record_rows WHERE {arrived})", values
 
 
 def _to_condition(lake: Connection, query: Query) -> tuple[str, dict[str, Any]]:

@@ -1,5 +1,6 @@
 """Reads chosen spans from one shard's lake, checks them against their seals, and gives a bundle's lines."""
 
+import sys
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -10,31 +11,34 @@ from typing import IO, NamedTuple
 
 import msgspec
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from sealspan.errors import CheckFailedError
 from sealspan.evidence.bundle.format import SpanLine
 from sealspan.evidence.bundle.proof import prove
+from sealspan.evidence.bundle.query import Chosen
 from sealspan.evidence.shard import Shard
 from sealspan.evidence.span_rows import SealedRow, sealed_rows
 from sealspan.journal.housekeeping import ErasedSpan, Seal, body_of
 from sealspan.journal.merkle import subtrees_of
 from sealspan.journal.record import parse_line
 from sealspan.journal.seal import trace_leaf
-from sealspan.lake.graph.rows import among
 
-_ROWS = """
+_SPANS_AT_ONCE = 50_000
+_FLUSH_SIZES = """
+    SELECT flush, coalesce(sum(spans), 0)::BIGINT FROM leaf_rows WHERE flush >= $first AND {in_traces}
+    GROUP BY flush ORDER BY flush"""
+_WHOLE_TRACES = "SELECT *, true AS shown FROM span_rows WHERE flush >= $first AND flush < $stop AND {in_traces}"
+_CHOSEN_SPANS = f"""
     -- A second copy of a chosen span may name another run.
-    SELECT s.*, coalesce(coalesce(s.root_run_id, c.run) = c.run, false) AS shown
-    FROM (FROM span_rows WHERE {in_traces}) AS s LEFT JOIN chosen AS c USING (trace_id, span_id)
-    WHERE flush >= $first_flush
-    ORDER BY flush
-"""
+    SELECT s.* REPLACE (coalesce(coalesce(s.root_run_id, c.run) = c.run, false) AS shown)
+    FROM ({_WHOLE_TRACES}) AS s LEFT JOIN chosen AS c USING (trace_id, span_id)"""
 _LEAVES = """
-    SELECT flush, trace_id, leaf, {in_traces} FROM leaf_rows
-    WHERE flush >= $first_flush AND flush IN (SELECT flush FROM leaf_rows WHERE {in_traces})
-    ORDER BY flush, trace_id
-"""
+    SELECT flush, trace_id, leaf FROM leaf_rows
+    WHERE flush >= $first AND flush < $stop AND flush IN (SELECT unnest($flushes::BIGINT[]))
+    ORDER BY flush, trace_id"""
+
+_Rows = dict[str, list[tuple[SealedRow, bool]]]
+"""By trace, each row and whether it is shown."""
 
 
 class BrokenSealError(CheckFailedError):
@@ -49,15 +53,14 @@ class _Leaf(NamedTuple):
     flush: int
     trace_id: str
     hash: bytes
-    is_chosen: bool
 
 
 class SealedSpans:
     """Once `lines` is exhausted, `seals` holds the numbers of the records that they rest on."""
 
-    def __init__(self, shard: Shard, chosen: pa.Table) -> None:
+    def __init__(self, shard: Shard, chosen: Chosen) -> None:
         self.seals: list[int] = []
-        self._shard, self._chosen = shard, chosen
+        self._shard, self._chosen, self._in_traces = shard, chosen, chosen.in_traces()
         self._seal_of = _seal_finder(shard)
         self._erased: dict[tuple[int | None, str], list[ErasedSpan]] = defaultdict(list)
         for span in shard.journal.history.erased_spans:
@@ -65,27 +68,33 @@ class SealedSpans:
 
     def lines(self, proof: IO[bytes]) -> Iterator[bytes]:
         """Give the lines of the spans, and write those of their proof."""
-        rows = groupby(self._rows(), lambda pair: pair[0].flush)
-        next_rows = next(rows, None)
-        for flush, leaves in groupby(self._leaves(), itemgetter(0)):
-            by_trace: dict[str, list[tuple[SealedRow, bool]]] = defaultdict(list)
-            if next_rows and next_rows[0] == flush:
-                for row, is_shown in next_rows[1]:
-                    by_trace[row.trace_id].append((row, is_shown))
-                next_rows = next(rows, None)
-            yield from self._lines_of_flush(flush, list(leaves), by_trace, proof)
-        if next_rows:
-            raise BrokenSealError(next_rows[0])
+        for bounds, flushes in self._windows():
+            rows = self._rows(bounds)
+            for flush, leaves in groupby(self._leaves(bounds, flushes), itemgetter(0)):
+                yield from self._lines_of_flush(flush, list(leaves), rows.pop(flush, {}), proof)
+            if rows:
+                raise BrokenSealError(min(rows))
 
-    def _lines_of_flush(
-        self, flush: int, leaves: list[_Leaf], rows: dict[str, list[tuple[SealedRow, bool]]], proof: IO[bytes]
-    ) -> Iterator[bytes]:
+    def _windows(self) -> Iterator[tuple[dict[str, int], list[int]]]:
+        """Stretches of flushes small enough for memory, each with those that have chosen leaves. None is skipped."""
+        prune = self._shard.journal.history.prune
+        first, flushes, size = prune.first_flush if prune else 0, list[int](), 0
+        for batch in self._query(_FLUSH_SIZES, {"first": first}):
+            for flush, spans in zip(*(column.to_pylist() for column in batch.columns), strict=True):
+                if flushes and size + spans > _SPANS_AT_ONCE:
+                    yield {"first": first, "stop": flush}, flushes
+                    first, flushes, size = flush, [], 0
+                flushes.append(flush)
+                size += spans
+        yield {"first": first, "stop": sys.maxsize}, flushes
+
+    def _lines_of_flush(self, flush: int, leaves: list[_Leaf], rows: _Rows, proof: IO[bytes]) -> Iterator[bytes]:
         subtree, shown = subtrees_of([leaf.hash for leaf in leaves]), []
         seq, seal = self._seal_of(flush)
         if (seal.traces, seal.root) != (len(leaves), subtree(0, len(leaves)).hex()):
             raise BrokenSealError(flush)
         for index, leaf in enumerate(leaves):
-            if leaf.is_chosen:
+            if leaf.trace_id in self._chosen.traces:
                 lines = self._lines_of_leaf(index, leaf, rows.pop(leaf.trace_id, []))
                 if any(not line.withheld for line in lines):
                     shown.append(index)
@@ -112,19 +121,24 @@ class SealedSpans:
             raise BrokenSealError(leaf.flush)
         return [line for _, line in sorted(lines, key=itemgetter(0))]
 
-    def _rows(self) -> Iterator[tuple[SealedRow, bool]]:
-        for batch in self._query(_ROWS):
-            yield from zip(sealed_rows(batch), batch["shown"].to_pylist(), strict=True)
+    def _rows(self, bounds: dict[str, int]) -> dict[int, _Rows]:
+        spans = self._chosen.spans
+        batches = (
+            self._query(_WHOLE_TRACES, bounds) if spans is None else self._query(_CHOSEN_SPANS, bounds, chosen=spans)
+        )
+        rows: dict[int, _Rows] = defaultdict(lambda: defaultdict(list))
+        for batch in batches:
+            for row, is_shown in zip(sealed_rows(batch), batch["shown"].to_pylist(), strict=True):
+                rows[row.flush][row.trace_id].append((row, is_shown))
+        return rows
 
-    def _leaves(self) -> Iterator[_Leaf]:
-        for batch in self._query(_LEAVES):
+    def _leaves(self, bounds: dict[str, int], flushes: list[int]) -> Iterator[_Leaf]:
+        for batch in self._shard.batches(_LEAVES, {**bounds, "flushes": flushes}):
             yield from map(_Leaf, *(column.to_pylist() for column in batch.columns))
 
-    def _query(self, sql: str) -> Iterator[pa.RecordBatch]:
-        prune = self._shard.journal.history.prune
-        in_traces, values = among("trace_id", pc.unique(self._chosen["trace_id"]).to_pylist())
-        values["first_flush"] = prune.first_flush if prune else 0
-        return self._shard.batches(sql.format(in_traces=in_traces), values, chosen=self._chosen)
+    def _query(self, sql: str, bounds: dict[str, int], **tables: pa.Table) -> Iterator[pa.RecordBatch]:
+        in_traces, values = self._in_traces
+        return self._shard.batches(sql.format(in_traces=in_traces), values | bounds, **tables)
 
 
 def _seal_finder(shard: Shard) -> Callable[[int], tuple[int, Seal]]:

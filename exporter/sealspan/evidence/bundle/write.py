@@ -9,7 +9,6 @@ from itertools import chain, count
 from typing import BinaryIO
 
 import msgspec
-import pyarrow as pa
 
 from sealspan.errors import CheckFailedError, SealspanError
 from sealspan.evidence.bundle import format as members
@@ -17,6 +16,7 @@ from sealspan.evidence.bundle.archive import ArchiveWriter
 from sealspan.evidence.bundle.format import ALWAYS_INCLUDED, Contents, Folder, JournalEntry
 from sealspan.evidence.bundle.parts import Part
 from sealspan.evidence.bundle.proof import prove
+from sealspan.evidence.bundle.query import Chosen
 from sealspan.evidence.bundle.sealed_spans import SealedSpans
 from sealspan.evidence.outside import Attestation
 from sealspan.journal.checkpoint import Checkpoint
@@ -32,8 +32,8 @@ class Plan:
     selection: str
     notes: Sequence[str]
     parts: Sequence[Part]
-    spans: pa.Table
-    """The `trace_id`, `span_id` and `run` of each span to show, whichever shard has it."""
+    spans: Chosen
+    """Those to show, whichever shard has them."""
     traces: frozenset[str]
     """Those whose erasures are to be shown."""
     checkpoints: Sequence[Checkpoint]
