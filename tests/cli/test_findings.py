@@ -31,7 +31,7 @@ def test_filters_and_exit_status(data, arguments, found, status):
 
 def test_the_table(data):
     shown = cli("findings", "--data", data).stdout
-    assert "POST deploy.example:443 was sent, and no outcome is recorded: it may have happened" in shown
+    assert "POST deploy.example:443 was sent, and no outcome is recorded: it may have escaped" in shown
     assert "(3 actions)" in shown
 
 

@@ -38,7 +38,7 @@ CASES = {
     "nothing wrong": (tool("a")(declared("fine")), []),
     "planned": (Work()(declared("planned", "planned")), ["no_outcome"]),
     "sent": (Work()(declared("sent", "sent")), ["no_outcome"]),
-    "in flight": (declared("flying", "sent", recent=True, parent=7), []),
+    "in flight": (declared("flying", "sent", recent=True, parent=7), ["no_outcome"]),
     "refused": (Work()(declared("refused", "planned"), declared("refused", "refused")), []),
     "retried": (Work()(declared("retried", "timeout"), declared("retried")), ["retry_after_timeout"]),
     "retried, having never left": (Work()(declared("safe", "not_sent"), declared("safe")), []),
@@ -105,6 +105,12 @@ def test_findings(graph, case):
     assert all(finding["detail"] and finding["action_id"] for finding in findings)
 
 
+def test_an_action_in_flight_is_only_a_note(graph):
+    flying, lost = (graph.one("findings", action_id=name) for name in ("flying", "sent"))
+    assert (flying["severity"], lost["severity"]) == ("note", "warning")
+    assert flying["detail"] == lost["detail"] + "; it may still be in flight"
+
+
 def test_the_policy_is_the_one_in_force_on_arrival(graph):
     ids = ("before the policy", "unapproved", "after the policy")
     assert [graph.one("actions", action_id=name)["approval_required"] for name in ids] == [False, True, False]
@@ -136,5 +142,5 @@ def test_a_blind_spot_of_a_whole_service_is_one_note(tmp_path):
 
 def test_the_command_knows_every_kind():
     definition = view_definitions()["all_findings"]
-    written = set(re.findall(r"(?:owner,|SELECT) '(\w+)', (?:'warning'|'note'|if\(evidence)", definition))
+    written = set(re.findall(r"(?:owner,|SELECT) '(\w+)', (?:'warning'|'note'|if\(settled)", definition))
     assert written | {"approval_denied", "approval_revoked"} == set(KINDS)

@@ -31,7 +31,7 @@ _FOR_PEOPLE = """
 @click.option("--fail", is_flag=True, help="Exit 1 if there is a warning, or a note of a kind that --kind names.")
 @format_option
 def command(data: Path, kinds: tuple[str, ...], fail: bool, output_format: str, **filters: Any) -> None:
-    """List what deserves a look: warnings of what happened, then notes on blind spots.
+    """List what deserves a look: warnings of what happened, then notes on what cannot be seen.
 
     Try: sealspan findings --since 1h --fail
     """

@@ -14,7 +14,7 @@ from sealspan.lake.sql import view_definitions, with_dependencies
 
 _ROWS = ("span_rows", "record_rows")
 _READ_ONCE = ("span_roles", "spans", "records")
-_FEW_IDS = 32
+_FEW_IDS = 64
 _MOST_CONSTANTS = 4096
 _STRETCH_MICROSECONDS = 6 * 3600 * 10**6
 _LINKED = "json_extract_string(links, '$[*].trace_id')"
@@ -33,9 +33,15 @@ def among(expression: str, ids: Collection[str]) -> tuple[str, dict[str, Any]]:
     """A condition with its parameters. Constants let DuckDB skip row groups by statistics and Bloom filters."""
     if 0 < len(ids) <= _MOST_CONSTANTS:
         parameters = {f"id{place}": value for place, value in enumerate(ids)}
-        return f"{expression} IN ({', '.join('$' + name for name in parameters)})", parameters
+        test = f"{expression} IN ({', '.join('$' + name for name in parameters)})"
+        return _while_scanning(test) if len(ids) <= _FEW_IDS else test, parameters
     listed = msgspec.json.encode(list(ids)).decode()
     return f"""{expression} IN (SELECT unnest(from_json($ids, '["VARCHAR"]')))""", {"ids": listed}
+
+
+def _while_scanning(test: str) -> str:
+    """DuckDB applies IN only after it has read every column. Wrapped, the test runs first, but skips no row group."""
+    return f"({test} AND ({test}) IS TRUE)"
 
 
 def traces_where(connection: Connection, relation: str, condition: str, parameters: dict[str, Any]) -> set[str]:
@@ -81,7 +87,8 @@ def load(connection: Connection, traces: Collection[str]) -> None:
     widen(connection)
     spans, records = (stored(connection, relation) for relation in _ROWS)
     connection.execute(f"CREATE TEMP TABLE span_rows AS FROM {spans} LIMIT 0")
-    connection.execute(f"CREATE TEMP TABLE record_rows AS FROM {records} WHERE kind IN ('policy', 'prune')")
+    of_policy, parameters = among("kind", ("policy", "prune"))
+    connection.execute(f"CREATE TEMP TABLE record_rows AS FROM {records} WHERE {of_policy}", parameters)
     loaded: set[str] = set()
     known_actions: set[str] = set()
     new = set(traces)

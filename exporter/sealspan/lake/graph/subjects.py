@@ -88,7 +88,7 @@ def _matches(connection: Connection, kind: Kind, text: str, *, whole: bool) -> l
         text = text.lower()
         if not re.fullmatch("[0-9a-f]+", text) or len(text) > length or (whole and len(text) < length):
             return []
-    places = _places(kind, text)
+    places = _places(kind, text, whole=whole)
     if (
         kind == "span" and not whole
     ):  # An executor's span may never arrive. Looking in bodies is slow, so it comes last.
@@ -103,7 +103,7 @@ def _matches(connection: Connection, kind: Kind, text: str, *, whole: bool) -> l
     return [Subject(kind, value) for value in sorted(found)]
 
 
-def _places(kind: Kind, text: str) -> list[tuple[str, str, str]]:
+def _places(kind: Kind, text: str, *, whole: bool = True) -> list[tuple[str, str, str]]:
     """Where ids of a kind are stored: the relation, the expression, and a condition on the rows."""
     traces = [("record_rows", "trace_id", "true"), ("span_rows", "trace_id", "true")]
     match kind:
@@ -116,4 +116,4 @@ def _places(kind: Kind, text: str) -> list[tuple[str, str, str]]:
             return traces
         case "run":
             named = [("record_rows", "root_run_id", "true"), ("span_rows", "root_run_id", "true")]
-            return named + traces if re.fullmatch("[0-9a-f]{4,32}", text) else named
+            return named + traces if re.fullmatch("[0-9a-f]{32}" if whole else "[0-9a-f]+", text) else named

@@ -49,13 +49,15 @@ claimants AS (
     GROUP BY ALL
 ),
 on_actions (action_id, owner, kind, severity, topic, detail) AS (
-    SELECT action_id, owner, 'no_outcome', if(evidence = 'inferred', 'note', 'warning'), NULL, concat(
-        target, if(state = 'planned', ' was planned', ' was sent'), ', and no outcome is recorded: it may have happened',
-        CASE WHEN decisions[-1].decision <> 'approved' THEN ', though its approval was ' || decisions[-1].decision END)
+    SELECT action_id, owner, 'no_outcome', if(settled AND evidence <> 'inferred', 'warning', 'note'), NULL, concat(
+        target, if(state = 'planned', ' was planned', ' was sent'), ', and no outcome is recorded: ',
+        -- The executor journals `sent` before it transmits. Any other sender may have died in between.
+        if(state = 'planned' AND evidence = 'executor', 'the executor has not sent it', 'it may have escaped'),
+        CASE WHEN decisions[-1].decision <> 'approved' THEN ', though its approval was ' || decisions[-1].decision END,
+        CASE WHEN NOT settled THEN '; it may still be in flight' END)
     FROM summaries
-    WHERE settled AND (
-        list_contains(list_transform(sends, lambda send: send.state), 'sent')
-        OR (state = 'planned' AND NOT (evidence = 'executor' AND action_id IN (FROM awaiting_approval))))
+    WHERE list_contains(list_transform(sends, lambda send: send.state), 'sent')
+        OR (state = 'planned' AND NOT (evidence = 'executor' AND action_id IN (FROM awaiting_approval)))
 
     UNION ALL
     SELECT action_id, owner, 'retry_after_timeout', 'warning', NULL, concat(
