@@ -72,6 +72,13 @@ def keep_findings(connection: Connection, condition: str, parameters: dict[str, 
     )
 
 
+def request_arrivals(connection: Connection, filters: Filters) -> tuple[str, dict[str, Any]]:
+    """A query for when each request arrived. It reads no spans, and so cannot filter by tool, state or class."""
+    filters = _with_whole_run_id(connection, replace(filters, tool=None, states=()))
+    records, parameters = _candidates(connection, filters)
+    return f"SELECT min(received_at) AS received_at FROM ({records}) GROUP BY action_id", parameters
+
+
 def _with_whole_run_id(connection: Connection, filters: Filters) -> Filters:
     return filters if filters.run is None else replace(filters, run=resolve(connection, filters.run, "run").id)
 
