@@ -133,6 +133,7 @@ def test_a_reader_follows_a_shard_that_publishes_while_it_copies(fleet, shards, 
         lambda index: index["objects"].update({"journal/../../../outside": "shard.json"}),
         lambda index: index["manifest"]["files"][0].update(path="../../outside.parquet"),
         lambda index: index["manifest"]["files"][0].update(path="/outside.parquet"),
+        lambda index: index["objects"].update({"lake/spans/empty.parquet": "lake/records/empty.parquet"}),
         lambda index: index.pop("checkpoint"),
     ],
 )

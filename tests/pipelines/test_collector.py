@@ -83,6 +83,32 @@ def test_tee_keeps_its_queue_when_the_collector_goes_down_too(tee, interruption)
     assert_stored_once(receiver, load)
 
 
+def test_tee_tells_senders_to_retry_when_its_queue_is_full(tee, tmp_path):
+    collector, receiver, _ = tee
+    receiver.stop()
+    collector.stop()
+    (small := tmp_path / "small.yaml").write_text(
+        "exporters: {otlp_grpc/sealspan: {sending_queue: {queue_size: 2000}}}"
+    )
+    collector.command += ["--config", small]
+    collector.start()
+    with pytest.raises(grpc.RpcError) as refusal:
+        for number in range(50):
+            collector.export(request(action(f"act-{number}")))
+    assert (refusal.value.code(), number > 0) == (grpc.StatusCode.UNAVAILABLE, True)
+
+
+def test_tee_drops_what_it_acknowledged_if_its_token_is_refused(tee):
+    """The Collector's doing, and the reason that the docs give an order for changing tokens."""
+    collector, receiver, _ = tee
+    collector.stop()
+    collector.env["SEALSPAN_TOKEN"] = "withdrawn"
+    collector.start().export(request(action("deploy")))
+    eventually(lambda: "Dropping data" in collector.log.read_text())
+    assert "Unauthenticated" in collector.log.read_text()
+    assert stored_span_ids(receiver) == []
+
+
 @pytest.mark.parametrize("protocol", ["grpc", "http/protobuf"])
 def test_in_line_the_backend_gets_every_span_and_no_secret(tmp_path, protocol):
     issue_certificates(tmp_path)

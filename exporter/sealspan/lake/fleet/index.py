@@ -13,7 +13,10 @@ INDEX_NAME = "shard.json"
 INDEX_VERSION = 1
 
 # Readers make files of these names, so none may lead out of the shard's directory.
-_StorePath = Annotated[str, msgspec.Meta(pattern=r"^(journal|lake|witnessed)(/(?!\.\.?(/|\Z))[^/\x00]+)+\Z")]
+_BELOW = r"(/(?!\.\.?(/|\Z))[^/\x00]+)+\Z"
+_LakePath = Annotated[str, msgspec.Meta(pattern=f"^lake{_BELOW}")]
+# Never a lake file: `verify --lake` could then be shown another object than queries are.
+_JournalPath = Annotated[str, msgspec.Meta(pattern=f"^(journal|witnessed){_BELOW}")]
 
 
 class ShardIndex(msgspec.Struct, frozen=True):
@@ -26,7 +29,7 @@ class ShardIndex(msgspec.Struct, frozen=True):
     overdue_at: int
     """Unix seconds. A running shard publishes again before this, even with nothing new."""
     manifest: Manifest
-    objects: dict[_StorePath, str]
+    objects: dict[_JournalPath, str]
     """The object for each file of the journal and of its witnesses. The lake's objects are named as its files are."""
 
     def lake_objects(self) -> dict[str, str]:
@@ -45,7 +48,7 @@ def read_index(shard: Bucket) -> tuple[ShardIndex, str] | None:
         return None
     try:
         index = msgspec.json.decode(content.getvalue(), type=ShardIndex)
-        msgspec.convert(lake_paths(index.manifest), list[_StorePath])
+        msgspec.convert(lake_paths(index.manifest), list[_LakePath])
     except ValueError as error:
         raise CheckFailedError(f"{shard}{INDEX_NAME} is damaged: {error}") from None
     if (index.version, index.manifest.version) != (INDEX_VERSION, LAKE_VERSION):

@@ -2,9 +2,11 @@
 
 import glob
 import os
+from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 import duckdb
 
@@ -18,30 +20,25 @@ from sealspan_processors.span import Span
 # Each shard digests redacted values under its own key, so copies are compared without those digests.
 _KEYED_DIGESTS = r"(\[REDACTED:[\w-]+:)[0-9a-f]{16}| #[0-9a-f]{8}"
 
-_FIND_RESENT = """
-    CREATE TABLE fleet.resent_{table} AS
-    WITH sent AS NOT MATERIALIZED (
-        SELECT *, hash({identity}) AS identity FROM fleet.{table} WHERE {sent}
-    ), in_several_shards AS (
-        SELECT identity FROM sent GROUP BY identity HAVING min(shard) <> max(shard)
-    )
-    SELECT {key} FROM sent SEMI JOIN in_several_shards USING (identity)
-    QUALIFY shard <> first_value(shard) OVER (
-        PARTITION BY regexp_replace({content}, '{digests}', '\\1', 'g') ORDER BY received_at, shard)
-"""
-_RESENDABLE: dict[Table, dict[str, str]] = {
-    "spans": {
-        "sent": "true",
-        "identity": "trace_id, span_id",
-        "content": f"json_array({', '.join(Span.__struct_fields__)})::VARCHAR",
-        "key": "shard, digest, span_id",
-    },
-    "records": {
-        "sent": "kind IN ('action', 'approval') AND trace_id IS NOT NULL",
-        "identity": "trace_id, action_id",
-        "content": "kind || body",
-        "key": "shard, seq",
-    },
+
+class _Shard(NamedTuple):
+    lake: Path
+    files: Sequence[LakeFile]
+
+
+class _Columns(NamedTuple):
+    position: str
+    """What the manifest gives the range of, for each file."""
+    id: str
+    content: str
+    key: str
+    """With the shard, this names one copy."""
+
+
+_RESENDABLE: dict[Table, _Columns] = {
+    "spans": _Columns("flush", "span_id", f"json_array({', '.join(Span.__struct_fields__)})::TEXT", "digest, span_id"),
+    # Housekeeping has no trace id, so each shard keeps its own.
+    "records": _Columns("seq", "action_id", "kind || body", "seq"),
 }
 
 
@@ -52,19 +49,19 @@ def attach_fleet(
     keep: Callable[[LakeFile], bool],
 ) -> None:
     """Create `span_rows`, `record_rows` and `leaf_rows`, each with the shard's origin in a column `shard`."""
-    files: dict[Table, dict[str, list[Path]]] = {table: {} for table in TABLES}
+    shards: dict[str, _Shard] = {}
     for store in shards_in(_on_disk(location, lifetime)):
         origin = JournalFiles(store.journal).checkpoint().origin
-        if origin in files["spans"]:
+        if origin in shards:
             raise SealspanError(f"two shards in {location} have the origin {origin}")
-        manifest = lifetime.enter_context(pinned(store.lake))
-        for table in TABLES:
-            names = [empty_file(table), *(file.path for file in manifest.of(table) if keep(file))]
-            files[table][origin] = [store.lake / name for name in names]
+        shards[origin] = _Shard(store.lake, list(filter(keep, lifetime.enter_context(pinned(store.lake)).files)))
     connection.execute("CREATE SCHEMA fleet")
     for table in TABLES:
-        connection.execute(f"CREATE VIEW fleet.{table} AS {_all_rows(files[table])}")
-        connection.execute(f"CREATE VIEW {SOURCES[table]} AS FROM fleet.{table} {_without_resent(connection, table)}")
+        connection.execute(f"CREATE VIEW fleet.{table} AS {_rows_of(shards, table)}")
+        rows = f"FROM fleet.{table}"
+        if table in _RESENDABLE and _list_resent(connection, shards, table):
+            rows += f" ANTI JOIN fleet.resent_{table} USING (shard, {_RESENDABLE[table].key})"
+        connection.execute(f"CREATE VIEW {SOURCES[table]} AS {rows}")
 
 
 def _on_disk(location: str | os.PathLike[str], lifetime: ExitStack) -> Path:
@@ -77,20 +74,41 @@ def _on_disk(location: str | os.PathLike[str], lifetime: ExitStack) -> Path:
     return mirror.root
 
 
-def _all_rows(files: Mapping[str, Sequence[Path]]) -> str:
-    return " UNION ALL ".join(
-        f"SELECT *, {_literal(origin)} AS shard FROM read_parquet("
-        f"[{', '.join(_literal(glob.escape(str(path))) for path in paths)}], hive_partitioning = false)"
-        for origin, paths in files.items()
+def _rows_of(shards: Mapping[str, _Shard], table: Table) -> str:
+    selects = []
+    for origin, shard in shards.items():
+        names = [empty_file(table), *(file.path for file in shard.files if file.table == table)]
+        paths = ", ".join(_literal(glob.escape(str(shard.lake / name))) for name in names)
+        selects.append(f"SELECT *, {_literal(origin)} AS shard FROM read_parquet([{paths}], hive_partitioning = false)")
+    return " UNION ALL ".join(selects)
+
+
+def _list_resent(connection: duckdb.DuckDBPyConnection, shards: Mapping[str, _Shard], table: Table) -> bool:
+    """Make a table of the later copies, if there can be any: a window in the view would keep filters from the files."""
+    columns = _RESENDABLE[table]
+    connection.execute(f"""
+        CREATE TABLE fleet.suspect_{table} AS
+        SELECT shard, {columns.position} AS place, trace_id FROM fleet.{table}
+        WHERE trace_id IN (SELECT trace_id FROM fleet.{table} GROUP BY ALL HAVING min(shard) <> max(shard))
+        QUALIFY count(DISTINCT shard) OVER (PARTITION BY trace_id, {columns.id}) > 1""")
+    places = connection.execute(
+        f"SELECT shard, list_sort(list(DISTINCT place)) FROM fleet.suspect_{table} GROUP BY ALL"
     )
+    if not (narrowed := {origin: _holding(shards[origin], found) for origin, found in places.fetchall()}):
+        return False
+    connection.execute(f"""
+        CREATE TABLE fleet.resent_{table} AS
+        SELECT shard, {columns.key} FROM ({_rows_of(narrowed, table)})
+        WHERE trace_id IN (SELECT trace_id FROM fleet.suspect_{table})
+        QUALIFY shard <> first_value(shard) OVER (
+            PARTITION BY regexp_replace({columns.content}, '{_KEYED_DIGESTS}', '\\1', 'g')
+            ORDER BY received_at, shard)""")
+    return True
 
 
-def _without_resent(connection: duckdb.DuckDBPyConnection, table: Table) -> str:
-    """The later copies are listed once, up front: a window in the view would keep filters from reaching the files."""
-    if not (columns := _RESENDABLE.get(table)):
-        return ""
-    found = connection.execute(_FIND_RESENT.format(table=table, digests=_KEYED_DIGESTS, **columns)).fetchall()
-    return f"ANTI JOIN fleet.resent_{table} USING ({columns['key']})" if found[0][0] else ""
+def _holding(shard: _Shard, places: Sequence[int]) -> _Shard:
+    files = [file for file in shard.files if bisect_left(places, file.first) < bisect_left(places, file.last + 1)]
+    return _Shard(shard.lake, files)
 
 
 def _literal(text: str) -> str:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from sealspan import durable
 from sealspan.errors import SealspanError
-from sealspan.lake.manifest import LakeFile, Manifest, pinned, read_manifest
+from sealspan.lake.manifest import LakeFile, Manifest, manifest_path, pinned, read_manifest
 from sealspan.lake.writer import read_file
 from sealspan.layout import Layout
 
@@ -30,7 +30,7 @@ class _Cursor(msgspec.Struct, frozen=True):
 class Backlog:
     def __init__(self, layout: Layout) -> None:
         self._lake, self._path = layout.lake, layout.root / "forwarded.json"
-        self._counted: Manifest | None = None
+        self._counted_version: tuple[int, ...] = ()
         if self._path.exists():
             self._cursor = _load(self._path)
         else:  # What the store held before forwarding was switched on stays where it is.
@@ -43,28 +43,23 @@ class Backlog:
 
     def recount(self) -> int:
         """Catch up with the lake. Return how many waiting spans have left it since the last count."""
+        status = manifest_path(self._lake).stat()
+        if (version := (status.st_ino, status.st_size, status.st_mtime_ns)) == self._counted_version:
+            return 0
         with pinned(self._lake) as manifest:
-            if manifest == self._counted:
-                return 0
-            counted_before = total = 0
-            for file in self._files(manifest):
-                if file.first > self._cursor.sent[0] and not file.first <= self._cursor.counted_through < file.last:
-                    rows, old = file.rows, file.rows if file.last <= self._cursor.counted_through else 0
-                else:
-                    keys = self._unsent(read_file(self._lake, file, _ORDER))
-                    rows, old = len(keys), len(keys.filter(pc.field("flush") <= self._cursor.counted_through))
-                total, counted_before = total + rows, counted_before + old
-        lost = max(self.waiting - counted_before, 0)
-        self._save(replace(self._cursor, counted_through=manifest.flush, waiting=total))
-        self._counted = manifest
+            counts = list(map(self._count, self._files(manifest)))
+        lost = max(self.waiting - sum(known for known, _ in counts), 0)
+        self._save(replace(self._cursor, counted_through=manifest.flush, waiting=sum(total for _, total in counts)))
+        self._counted_version = version
         return lost
 
     def next_rows(self) -> pa.Table | None:
         """The next of the counted spans, in order: at most one file's worth."""
+        if not self.waiting:
+            return None
         with pinned(self._lake) as manifest:
-            for file in self._files(manifest) if self.waiting else ():
-                rows = self._unsent(read_file(self._lake, file))
-                if rows := rows.filter(pc.field("flush") <= self._cursor.counted_through):
+            for file in self._files(manifest):
+                if rows := self._counted(self._unsent(read_file(self._lake, file))):
                     return rows.sort_by([(column, "ascending") for column in _ORDER])
         return None
 
@@ -77,6 +72,18 @@ class Backlog:
 
     def _files(self, manifest: Manifest) -> Iterator[LakeFile]:
         return (file for file in manifest.of("spans") if file.last >= self._cursor.sent[0])
+
+    def _count(self, file: LakeFile) -> tuple[int, int]:
+        """How many of the file's unsent spans were in the last count, and how many there are in all."""
+        if file.first > self._cursor.counted_through:
+            return 0, file.rows
+        if self._cursor.sent[0] < file.first and file.last <= self._cursor.counted_through:
+            return file.rows, file.rows
+        unsent = self._unsent(read_file(self._lake, file, _ORDER))
+        return len(self._counted(unsent)), len(unsent)
+
+    def _counted(self, rows: pa.Table) -> pa.Table:
+        return rows.filter(pc.field("flush") <= self._cursor.counted_through)
 
     def _unsent(self, rows: pa.Table) -> pa.Table:
         later = pc.scalar(False)

@@ -40,18 +40,20 @@ class Forwarder:
         self._backend = open_backend(config)
         self._backlog = Backlog(layout)
         self._journal = JournalFiles(layout.journal)
-        self._pause, self._resume_at = 0.0, 0.0
+        self._pause = self._send_from = self._count_from = 0.0
         WAITING.set_function(lambda: self._backlog.waiting)
 
     def run(self) -> None:
         """Forward all that waits, unless the backend is being given a rest."""
         try:
-            while self._forward_some():
+            while time.monotonic() >= self._count_from and self._forward_some():
                 pass
         except Exception as error:
             asked = min(error.delay, LONGEST_ASKED_SECONDS) if isinstance(error, RetryLaterError) else 0
             self._pause = min(max(2 * self._pause, FIRST_PAUSE_SECONDS), LONGEST_PAUSE_SECONDS)
-            self._resume_at = time.monotonic() + max(asked, self._pause * random.uniform(0.5, 1))
+            self._send_from = time.monotonic() + max(asked, self._pause * random.uniform(0.5, 1))
+            if not isinstance(error, RetryLaterError):  # The trouble is on this machine, so counting rests too.
+                self._count_from = self._send_from
             RETRIES.inc()
             log.warning("forwarding failed, and %d spans wait: %s", self._backlog.waiting, printable(cause_of(error)))
 
@@ -60,7 +62,7 @@ class Forwarder:
         if lost := self._backlog.recount():
             LOST.inc(lost)
             log.warning("%d spans were pruned or erased before they could be forwarded", lost)
-        if time.monotonic() < self._resume_at or (rows := self._backlog.next_rows()) is None:
+        if time.monotonic() < self._send_from or (rows := self._backlog.next_rows()) is None:
             return False
         for batch in _batches(rows):
             if self._journal.lifecycle_marks() != marks:
