@@ -137,6 +137,22 @@ def test_every_range_is_complete(release, bundle):
     assert not holds(export(release, bundle, "--since", arrivals[0], "--until", arrivals[2]), "notify")
 
 
+def test_an_action_that_a_range_cuts_is_shown_whole(release, bundle, tmp_path):
+    data = shutil.copytree(release, tmp_path / "data")
+    records = list(JournalReader(data / "journal").records())
+    request, approval = (next(r for r in records if r.kind == kind) for kind in ("approval_request", "approval"))
+    options = "--since", request.received_at, "--until", approval.received_at
+    verdict = verify(export(data, bundle, *options, report=True), "--key", key_file(data))
+    assert (verdict["last_sequence"], verdict["approvals"]) == (
+        request.seq,
+        "1 signed decisions valid, 1 sends matched",
+    )
+    assert "completed, HTTP 200" in bundle.with_suffix(".html").read_text()
+
+    cli("erase", "--data", data, "--record", approval.seq, "--by", "privacy-officer", "--reason", "on request")
+    assert verify(export(data, bundle, *options, report=True), "--key", key_file(data))["exit"] == 0
+
+
 def test_after_pruning_the_first_key_is_enough(tmp_path, bundle):
     data = pruned_store(tmp_path / "data")
     for choice in (["--run", "late"], ["--all"], ["--since", "1h"]):

@@ -159,5 +159,5 @@ run run_release: 2 actions recorded
 findings
    warning approval_mismatch, act_deploy: approved for staging.example, but attempt 1 went to prod.example:443 with ops-deploy
    warning hidden_failure, act_deploy: deploy reported success, but POST prod.example:443 ended in HTTP 500
-   warning retry_after_timeout, act_deploy: POST prod.example:443 was sent again after attempt 1 ended in timeout: it may have run twice
+   warning retry_after_timeout, act_deploy: POST prod.example:443 was sent again after attempt 1 timed out: it may have run twice
 """  # noqa: E501

@@ -1,8 +1,10 @@
 import csv
 import io
 import json
+import os
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -64,6 +66,14 @@ def test_rows_can_be_selected(release):
     assert exported(release, "ndjson", "--since", rows[6]["received_at"], "--until", rows[7]["received_at"]) == [
         rows[6]
     ]
+
+
+def test_a_named_pipe_is_written_to_and_not_replaced(release, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with ThreadPoolExecutor() as reader:
+        rows = reader.submit(pipe.read_text)
+        assert cli("export", "--data", release, "--format", "ndjson", "--kind", "origin", "-o", pipe).exit_code == 0
+    assert (json.loads(rows.result())["seq"], pipe.is_fifo()) == (0, True)
 
 
 class TestCursor:

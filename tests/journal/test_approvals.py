@@ -65,8 +65,8 @@ def records(entries):
     ]
 
 
-def check(*entries, complete_from=0):
-    checker = ApprovalChecker(complete_from)
+def check(*entries, complete=range(100)):
+    checker = ApprovalChecker(complete)
     for record in records(entries):
         checker.feed(record)
     return checker
@@ -140,13 +140,13 @@ def test_an_edited_note_fails_its_signature():
 def test_what_cites_an_erased_or_withheld_record_is_unchecked():
     assert check(policy(APPROVER), erased(request()), decision(), sent()).unchecked == [2]
     assert check(policy(APPROVER), request(), erased(decision()), sent()).unchecked == [3]
-    bundle = check(policy(APPROVER), None, None, sent(), complete_from=None)
+    bundle = check(policy(APPROVER), None, None, sent(), complete=range(0))
     assert (bundle.unchecked, bundle.sends_matched) == ([3], 0)
 
 
 def test_a_bundle_cannot_pass_off_a_denial_as_a_withheld_approval():
     with pytest.raises(DamageError, match="not an earlier approval"):
-        check(policy(APPROVER), request(), decision("denied"), sent(), complete_from=None)
+        check(policy(APPROVER), request(), decision("denied"), sent(), complete=range(0))
 
 
 def test_senders_claims_are_not_its_business():

@@ -1,4 +1,5 @@
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from sealspan.errors import CheckFailedError
 from sealspan.journal.note import (
@@ -13,7 +14,8 @@ from sealspan.journal.note import (
 )
 from tests.support.tools import vectors
 
-SIGNER, OTHER = Signer.generate("log.example/a"), Signer.generate("log.example/a")
+# Fixed keys, because signatures end up in test ids.
+SIGNER, OTHER = (Signer("log.example/a", Ed25519PrivateKey.from_private_bytes(bytes([n] * 32))) for n in (1, 2))
 SIGNED = str(Note.sign("first\n\nthird, süß\n", SIGNER))
 LINE = SIGNED.rpartition("\n\n")[2]
 

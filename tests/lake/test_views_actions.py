@@ -10,6 +10,8 @@ import pytest
 
 from sealspan.config import Config
 from sealspan.lake import connect
+from sealspan.lake.connection import connect_rows
+from sealspan.lake.graph import explain
 from sealspan.lake.sql import view_definitions, views_for
 from sealspan.receiver.lifecycle.operations import carry_out
 from sealspan.receiver.lifecycle.orders import Erase, Targets
@@ -88,6 +90,12 @@ def test_requests_are_classed(graph, name):
     external = {row["span_id"] for row in graph("edges", trace_id=root.trace_id, edge_type="external_action")}
     assert external == {row["span_id"] for row in requests if row["class"] in ("action", "model_call")} - {root.span_id}
     assert not graph("findings", trace_id=root.trace_id, kind="undeclared_attempts")
+
+
+def test_narrowing_finds_the_transport_that_explains_a_lone_request(graph):
+    lone, _ = CLASSES["legacy transport outside any span"]
+    explanation = explain(connect_rows(graph.data), lone.span_id)
+    assert ([node.request_class for node in explanation.nodes], explanation.actions) == (["mcp_transport"], [])
 
 
 def numbered(number, attempt_id=None):

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -77,7 +78,7 @@ def _check(layout: Layout, files: JournalFiles, trust: Trust, verdict: Verdict) 
 
 def _check_chain(audit: Audit, trust: Trust, verdict: Verdict) -> None:
     start = audit.files.start()
-    approvals = ApprovalChecker(complete_from=start[1].first_seq if start else 0)
+    approvals = ApprovalChecker(range(start[1].first_seq if start else 0, sys.maxsize))
     verdict.chain, stop = "broken", None
     try:
         roots_at = [outside.size for outside in trust.checkpoints]

@@ -177,16 +177,16 @@ class _Grant:
 class ApprovalChecker:
     """Feed it records in order, with every `policy` record among them. It raises DamageError at the first fault.
 
-    `complete_from` says that no record from there on is withheld, as in a store; for a bundle, leave it out.
+    No record in `complete` is withheld: all that a store retains, or a bundle's range.
     Memory grows with the number of approval requests, not of actions.
     """
 
-    def __init__(self, complete_from: int | None = None) -> None:
+    def __init__(self, complete: range = range(0)) -> None:
         self.decisions_verified = 0
         self.sends_matched = 0
         self.unchecked: list[int] = []
         """Records that cite an erased, pruned or withheld one, and so could be checked only in part."""
-        self._complete_from = complete_from
+        self._complete = complete
         self._policy = Policy()
         self._requests: dict[int, tuple[str, Target]] = {}
         self._grants: dict[int, _Grant] = {}
@@ -272,7 +272,7 @@ class ApprovalChecker:
         return None
 
     def _note_absent(self, seq: int, cited: int, what: str) -> None:
-        withheld = self._complete_from is None or cited < self._complete_from
-        if cited in self._seen or not 0 <= cited < seq or not (withheld or cited in self._erased):
+        is_missing = cited in self._complete and cited not in self._erased
+        if is_missing or cited in self._seen or not 0 <= cited < seq:
             raise CheckFailedError(f"record {cited}, which it cites, is not an earlier {what}")
         self.unchecked.append(seq)

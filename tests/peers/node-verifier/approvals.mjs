@@ -23,8 +23,8 @@ const needsApproval = (policy, action) =>
     Object.entries(rule).every(([list, patterns]) => patterns.some((each) => matches(each, action[RULE_FIELDS[list]]))),
   );
 
-// From record `completeFrom` on, none is withheld.
-export function checkApprovals(records, completeFrom = Infinity) {
+// From record `first` up to `stop`, none is withheld.
+export function checkApprovals(records, { first = Infinity, stop = Infinity } = {}) {
   const bySeq = new Map(records.map((record) => [record.seq, record]));
   const [closed, decided, grants] = [new Set(), new Set(), new Map()];
   const counts = { decisions: 0, sends: 0, unchecked: 0 };
@@ -32,7 +32,7 @@ export function checkApprovals(records, completeFrom = Infinity) {
 
   function cited(citing, seq, kind) {
     const record = bySeq.get(seq);
-    must(seq < citing && (record ? record.kind === kind : seq < completeFrom), `record ${citing} cites no ${kind}`);
+    must(seq < citing && (record ? record.kind === kind : seq < first || seq >= stop), `record ${citing} cites no ${kind}`);
     if (!record?.body) counts.unchecked += 1;
     return record?.body;
   }

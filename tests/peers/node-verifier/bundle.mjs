@@ -126,7 +126,7 @@ function verifyFolder(member, { origin, range }, trusted) {
   const keys = new Keys(all);
   keys.checkHead(checkpoint, trusted);
   checkErased(all);
-  const approvals = checkApprovals(all, range?.first);
+  const approvals = checkApprovals(all, range ?? {});
   if (range) checkRange(range, records, start.first, checkpoint.size);
 
   const spans = lines(member("spans.jsonl")).map(parseSpan);

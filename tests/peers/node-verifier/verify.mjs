@@ -32,7 +32,7 @@ function verifyJournal(directory, trusted) {
   const all = [...start.carried, ...records];
   new Keys(all).checkHead(checkpoint, trusted);
   checkErased(all);
-  const approvals = checkApprovals(all, start.first);
+  const approvals = checkApprovals(all, { first: start.first });
   return [{ origin: checkpoint.origin, records: records.length, root: checkpoint.root.toString("hex"), ...approvals }];
 }
 

@@ -1,10 +1,10 @@
 import signal
 import sys
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING
 
 import click
 
@@ -81,6 +81,7 @@ def command(
     query = Query(tuple(Subject(kind, id) for kind, ids in named.items() for id in ids), where, since, until)
     if everything and query != Query():
         raise click.UsageError("--all cannot be combined with a narrower choice")
+    output = None if str(output) == "-" else output
     for path in filter(None, (output, cursor)):
         if not path.absolute().parent.is_dir():
             raise click.UsageError(f"there is no directory {path.parent}")
@@ -91,7 +92,7 @@ def command(
             raise click.UsageError("--kind, --cursor and --follow are for rows: add --format ndjson, csv or ocsf")
         if query == Query() and not everything:
             raise click.UsageError("say what to export: --run, --trace, --action, --since, --until, --where or --all")
-        if not output or output.suffix.lower() == ".html" or str(output) == "-":
+        if not output or output.suffix.lower() == ".html" or (output.exists() and not output.is_file()):
             raise click.UsageError("name the bundle with -o FILE.zip; its report is written beside it")
         report = None if no_report else output.with_suffix(".html")
         _export_bundle(local_copy(data), query, output, report, not no_spans, checkpoint_files)
@@ -132,19 +133,16 @@ def _export_rows(
     cursor_path: Path | None,
     follow: bool,
 ) -> None:
-    from sealspan import durable
-    from sealspan.evidence.siem.feed import Cursor, Feed, appending, sole_user
+    from sealspan.evidence.siem.feed import Cursor, Feed, opened_for_rows, sole_user
     from sealspan.evidence.siem.formats import ROW_FORMATS
     from sealspan.evidence.siem.sources import ranges_of, selected_records
 
-    opened: AbstractContextManager[BinaryIO] = nullcontext(sys.stdout.buffer)
-    if path := None if str(path) == "-" else path:
-        opened = appending(path) if cursor_path or follow else durable.replacing(path, private=True)
     rows = ROW_FORMATS[output_format]
     with sole_user(cursor_path):
         ranges = ranges_of(data, query) if query.is_range else {}
         selected, warnings = ({}, ()) if query.is_range else selected_records(data, query)
         cursor = Cursor(cursor_path)
+        opened = opened_for_rows(path, append=bool(cursor_path or follow)) if path else nullcontext(sys.stdout.buffer)
         with opened as out:
             if not (out.seekable() and out.tell()):
                 out.write(rows.header.encode())

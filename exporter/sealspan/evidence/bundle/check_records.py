@@ -95,7 +95,7 @@ class RecordCheck:
     def interpret(self, keep: Callable[[Record], None] | None) -> None:
         """Check what the records say of each other: erasures, approvals, and the ends of a range."""
         if self.entry.range:
-            self.approvals = ApprovalChecker(complete_from=self.entry.range.first)
+            self.approvals = ApprovalChecker(range(self.entry.range.first, self.entry.range.stop))
         for line in self._carried:
             self._interpret(line)
         # A file that changes between the passes fails its digest once it has been read to the end.

@@ -21,7 +21,7 @@ from sealspan.journal.files import JournalFiles
 from sealspan.lake.connection import Connection, connect_rows, explained_errors
 from sealspan.lake.graph import Subject, UnknownIdError, resolve
 
-_KEY_SOURCE = "the exporting store: to rely on this bundle, run `sealspan verify` with a key that you got elsewhere"
+_KEY_SOURCE = "the exporting store itself, so a wholly replaced store would pass"
 
 
 @dataclass(frozen=True)

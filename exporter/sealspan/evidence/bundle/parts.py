@@ -1,9 +1,9 @@
 """Works out which records each shard gives to an export."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -12,21 +12,23 @@ from sealspan.evidence.bundle.query import Chosen, Query
 from sealspan.evidence.shard import Shard
 from sealspan.lake.graph.rows import among
 
-_OF_SPANS = """
-    SELECT seq, kind, body ->> '$.evidence', action_id, trace_id, root_run_id
-    FROM (SELECT *, body ->> '$.span_id' AS span_id FROM journal_rows WHERE {in_traces}) AS record
+_ROW = """seq, kind, body ->> '$.evidence', action_id, trace_id, root_run_id,
+    coalesce(body ->> '$.action.approval_seq', body ->> '$.approval.request_seq')::BIGINT"""
+_OF_SPANS = f"""
+    SELECT {_ROW} FROM (SELECT *, body ->> '$.span_id' AS span_id FROM journal_rows WHERE {{}}) AS record
     JOIN spans USING (trace_id, span_id)
     WHERE coalesce(root_run_id, run) = run"""
-_OF_ACTIONS = "SELECT seq, kind, body ->> '$.evidence', action_id, trace_id, root_run_id FROM journal_rows WHERE {}"
-_EARLIER_APPROVALS = """
-    SELECT seq FROM journal_rows
-    WHERE seq < $first AND kind IN ('approval', 'approval_request')
+_OF_ACTIONS = f"SELECT {_ROW} FROM journal_rows WHERE {{}}"
+_ACROSS_THE_ENDS = """
+    SELECT DISTINCT action_id FROM journal_rows
+    WHERE (seq < $first OR seq >= $stop)
         AND action_id IN (SELECT action_id FROM journal_rows WHERE seq >= $first AND seq < $stop)"""
 _USES = """
     WITH chosen AS (SELECT seq, kind, received_at FROM journal_rows SEMI JOIN seqs USING (seq) WHERE seq >= $first)
     SELECT seq FROM journal_rows
     WHERE kind = 'approval_use' AND seq > $first AND received_at <= (SELECT max(received_at) FROM chosen)
         AND (body ->> '$.request_seq')::BIGINT IN (SELECT seq FROM chosen WHERE kind = 'approval_request')"""
+_ENFORCED = ("executor", "signed")
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Part:
     """What an export takes from one shard. A bundle adds the records that these rest on."""
 
     shard: Shard
-    records: Sequence[int]
+    records: Collection[int]
     whole: Range | None = None
 
     @property
@@ -50,6 +52,7 @@ class _Row(NamedTuple):
     action_id: str | None
     trace_id: str
     run: str | None
+    cites: int | None
 
 
 def range_of(shard: Shard, query: Query) -> Range:
@@ -65,32 +68,28 @@ def range_of(shard: Shard, query: Query) -> Range:
 
 
 def range_part(shard: Shard, query: Query) -> Part:
+    """The range, and the rest of each action that it cuts, which would otherwise seem to lack approval or outcome."""
     whole = range_of(shard, query)
-    earlier = shard.column(_EARLIER_APPROVALS, {"first": whole.first, "stop": whole.stop})
-    uses = _uses(shard, [*earlier, whole.first - 1]) if earlier else []
-    return Part(shard, [*earlier, *(seq for seq in uses if seq < whole.first)], whole)
+    rows = _of_actions([shard], shard.column(_ACROSS_THE_ENDS, {"first": whole.first, "stop": whole.stop}))
+    within = {row for row in rows if whole.first <= row.seq < whole.stop}
+    traces = {(row.action_id, row.trace_id) for row in within}
+    chosen = {row for row in rows if (row.action_id, row.trace_id) in traces}
+    return Part(shard, _seqs_in(shard, chosen | _belonging(chosen, rows - chosen)), whole)
 
 
 def selected_parts(shards: Sequence[Shard], spans: Chosen) -> list[Part]:
-    """The records made from these spans, the rest of each executor's action, and the decisions on them."""
+    """The records made from these spans, the rest of their actions, and the decisions on those."""
     in_traces, values = spans.in_traces()
-    chosen = _rows(shards, _OF_SPANS.format(in_traces=in_traces), values, spans=spans.spans)
-    if ids := {row.action_id for row in chosen if row.action_id and row.kind != "approval"}:
-        in_actions, values = among("action_id", ids)
-        chosen |= _belonging(chosen, _rows(shards, _OF_ACTIONS.format(in_actions), values) - chosen)
-    parts = []
-    for shard in shards:
-        own = [row for row in chosen if row.origin == shard.origin]
-        seqs = [row.seq for row in own]
-        has_requests = any(row.kind == "approval_request" for row in own)
-        parts.append(Part(shard, seqs + (_uses(shard, seqs) if has_requests else [])))
-    return parts
+    chosen = _rows(shards, _OF_SPANS.format(in_traces), values, spans=spans.spans)
+    ids = {row.action_id for row in chosen if row.action_id and row.kind != "approval"}
+    chosen |= _belonging(chosen, _of_actions(shards, ids) - chosen)
+    return [Part(shard, _seqs_in(shard, chosen)) for shard in shards]
 
 
 def _belonging(chosen: set[_Row], others: set[_Row]) -> set[_Row]:
     """Any span can name any action id, and so must not bring along another run's records."""
-    executed = {row.action_id for row in chosen if row.evidence == "executor"}
-    found = {row for row in others if row.evidence in ("executor", "signed") and row.action_id in executed}
+    executed = {row.action_id for row in chosen if row.evidence in _ENFORCED}
+    found = {row for row in others if row.evidence in _ENFORCED and row.action_id in executed}
     namesakes = [row for row in others - found if row.kind == "action"]
     elsewhere = {(row.action_id, place) for row in namesakes for place in (row.trace_id, row.run) if place}
     elsewhere -= {(row.action_id, place) for row in chosen for place in (row.trace_id, row.run)}
@@ -102,18 +101,27 @@ def _belonging(chosen: set[_Row], others: set[_Row]) -> set[_Row]:
     }
 
 
-def _rows(shards: Sequence[Shard], sql: str, values: dict[str, str], **tables: pa.Table) -> set[_Row]:
+def _of_actions(shards: Sequence[Shard], ids: Collection[str]) -> set[_Row]:
+    in_actions, values = among("action_id", ids)
+    return _rows(shards, _OF_ACTIONS.format(in_actions), values) if ids else set()
+
+
+def _rows(shards: Sequence[Shard], sql: str, values: dict[str, Any], **tables: pa.Table) -> set[_Row]:
     return {
         _Row(shard.origin, *cells)
         for shard in shards
         for batch in shard.batches(sql, values, **tables)
         for cells in zip(*(column.to_pylist() for column in batch.columns), strict=True)
-        if cells[0] >= shard.journal.first_seq
     }
 
 
-def _uses(shard: Shard, seqs: Sequence[int]) -> list[int]:
-    return shard.column(_USES, {"first": min(seqs)}, seqs=pa.table({"seq": seqs}))
+def _seqs_in(shard: Shard, rows: set[_Row]) -> set[int]:
+    """The shard's share of these rows, with those that they cite, erased or not, and the uses of their requests."""
+    own = [row for row in rows if row.origin == shard.origin]
+    seqs = {seq for row in own for seq in (row.seq, row.cites) if seq and seq >= shard.journal.first_seq}
+    if seqs and any(row.kind == "approval_request" for row in own):
+        seqs.update(shard.column(_USES, {"first": min(seqs)}, seqs=pa.table({"seq": list(seqs)})))
+    return seqs
 
 
 def _journal_time(moment: datetime | None) -> str | None:

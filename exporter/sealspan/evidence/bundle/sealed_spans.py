@@ -1,6 +1,5 @@
 """Reads chosen spans from one shard's lake, checks them against their seals, and gives a bundle's lines."""
 
-import sys
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -24,9 +23,11 @@ from sealspan.journal.record import parse_line
 from sealspan.journal.seal import trace_leaf
 
 _SPANS_AT_ONCE = 50_000
+# A flush counts if either table has the trace, so that removal from one of them shows.
 _FLUSH_SIZES = """
-    SELECT flush, coalesce(sum(spans), 0)::BIGINT FROM leaf_rows WHERE flush >= $first AND {in_traces}
-    GROUP BY flush ORDER BY flush"""
+    SELECT flush, count(*) FROM (
+        SELECT flush FROM span_rows WHERE {in_traces} UNION ALL SELECT flush FROM leaf_rows WHERE {in_traces})
+    WHERE flush >= $first GROUP BY flush ORDER BY flush"""
 _WHOLE_TRACES = "SELECT *, true AS shown FROM span_rows WHERE flush >= $first AND flush < $stop AND {in_traces}"
 _CHOSEN_SPANS = f"""
     -- A second copy of a chosen span may name another run.
@@ -68,25 +69,26 @@ class SealedSpans:
 
     def lines(self, proof: IO[bytes]) -> Iterator[bytes]:
         """Give the lines of the spans, and write those of their proof."""
-        for bounds, flushes in self._windows():
+        for flushes in self._windows():
+            bounds = {"first": flushes[0], "stop": flushes[-1] + 1}
             rows = self._rows(bounds)
             for flush, leaves in groupby(self._leaves(bounds, flushes), itemgetter(0)):
                 yield from self._lines_of_flush(flush, list(leaves), rows.pop(flush, {}), proof)
             if rows:
                 raise BrokenSealError(min(rows))
 
-    def _windows(self) -> Iterator[tuple[dict[str, int], list[int]]]:
-        """Stretches of flushes small enough for memory, each with those that have chosen leaves. None is skipped."""
-        prune = self._shard.journal.history.prune
-        first, flushes, size = prune.first_flush if prune else 0, list[int](), 0
-        for batch in self._query(_FLUSH_SIZES, {"first": first}):
-            for flush, spans in zip(*(column.to_pylist() for column in batch.columns), strict=True):
-                if flushes and size + spans > _SPANS_AT_ONCE:
-                    yield {"first": first, "stop": flush}, flushes
-                    first, flushes, size = flush, [], 0
+    def _windows(self) -> Iterator[list[int]]:
+        """The flushes that have chosen traces, as many at a time as fit in memory."""
+        prune, flushes, size = self._shard.journal.history.prune, list[int](), 0
+        for batch in self._query(_FLUSH_SIZES, {"first": prune.first_flush if prune else 0}):
+            for flush, rows in zip(*(column.to_pylist() for column in batch.columns), strict=True):
+                if flushes and size + rows > _SPANS_AT_ONCE:
+                    yield flushes
+                    flushes, size = [], 0
                 flushes.append(flush)
-                size += spans
-        yield {"first": first, "stop": sys.maxsize}, flushes
+                size += rows
+        if flushes:
+            yield flushes
 
     def _lines_of_flush(self, flush: int, leaves: list[_Leaf], rows: _Rows, proof: IO[bytes]) -> Iterator[bytes]:
         subtree, shown = subtrees_of([leaf.hash for leaf in leaves]), []

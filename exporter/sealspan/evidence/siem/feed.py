@@ -5,7 +5,7 @@ import os
 import stat
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
@@ -106,8 +106,14 @@ def sole_user(cursor_path: Path | None) -> Iterator[None]:
         yield
 
 
+def opened_for_rows(path: Path, *, append: bool) -> AbstractContextManager[BinaryIO]:
+    if path.exists() and not path.is_file():  # A pipe or a device must be written to, not replaced.
+        return path.open("wb")
+    return _appending(path) if append else durable.replacing(path, private=True)
+
+
 @contextmanager
-def appending(path: Path) -> Iterator[BinaryIO]:
+def _appending(path: Path) -> Iterator[BinaryIO]:
     with os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600), "ab") as file:
         if (size := file.tell()) and os.pread(file.fileno(), 1, size - 1) != b"\n":
             file.write(b"\n")  # A row that a crash cut short must not spoil the next.

@@ -1,7 +1,7 @@
 """Which records a query gives as rows."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from sealspan.evidence.bundle.export import plan_export
@@ -34,5 +34,5 @@ def selected_records(data: Path, query: Query) -> tuple[dict[str, Iterator[Recor
     return {part.shard.origin: _records(part.shard.journal, part.records) for part in plan.parts}, plan.notes
 
 
-def _records(journal: JournalReader, seqs: Sequence[int]) -> Iterator[Record]:
+def _records(journal: JournalReader, seqs: Collection[int]) -> Iterator[Record]:
     return (check_next(line, seq, None) for seq, line in journal.lines_at(seqs))

@@ -61,15 +61,14 @@ on_actions (action_id, owner, kind, severity, topic, detail) AS (
 
     UNION ALL
     SELECT action_id, owner, 'retry_after_timeout', 'warning', NULL, concat(
-        target, ' was sent again after attempt ', send.attempt, ' ended in ',
-        if(send.state = 'sent', 'no outcome', send.state), ': it may have run twice',
+        target, ' was sent again after attempt ', send.attempt, ' ', ending(send.state), ': it may have run twice',
         CASE WHEN send.idempotency_key = next_send.idempotency_key THEN ', unless the server honours its idempotency key' END)
     FROM sends
     WHERE send.state IN ('timeout', 'interrupted', 'sent') AND next_send IS NOT NULL AND NOT only_reads
 
     UNION ALL
     SELECT action_id, owner, 'retry_after_timeout', 'warning', NULL, concat(
-        target, ' ended in ', state, ' and its caller made a like request, ', next_action_id, ': it may have run twice')
+        target, ' ', ending(state), ' and its caller made a like request, ', next_action_id, ': it may have run twice')
     FROM summaries JOIN alike USING (action_id, owner)
     WHERE state IN ('timeout', 'interrupted') AND next_action_id IS NOT NULL AND NOT only_reads
 
@@ -97,8 +96,8 @@ on_actions (action_id, owner, kind, severity, topic, detail) AS (
 
     UNION ALL
     SELECT action_id, owner, 'hidden_failure', 'warning', NULL, concat(
-        list_filter(wrappers, lambda call: NOT call.failed)[-1].tool, ' reported success, but ', target, ' ended in ',
-        coalesce('HTTP ' || http_status, 'exit status ' || exit_status, state))
+        list_filter(wrappers, lambda call: NOT call.failed)[-1].tool, ' reported success, but ', target, ' ',
+        coalesce('ended in HTTP ' || http_status, 'ended in exit status ' || exit_status, ending(state)))
     FROM summaries LEFT JOIN alike USING (action_id, owner)
     WHERE failed AND list_contains(list_transform(wrappers, lambda call: call.failed), false)
         -- Tools probe with reads, and retry, as a matter of course.
