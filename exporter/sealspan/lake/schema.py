@@ -95,7 +95,8 @@ FORMATS: dict[Table, TableFormat] = {
             *("dropped_attributes", "dropped_events", "dropped_links", "resource_meta", "reporter", "redaction"),
             *("received_at", "flush", "seed"),
         ),
-        numeric={"start_time_unix_nano": "BYTE_STREAM_SPLIT", "end_time_unix_nano": "BYTE_STREAM_SPLIT"},
+        # Spark cannot read unsigned integers in BYTE_STREAM_SPLIT.
+        numeric={"start_time_unix_nano": "DELTA_BINARY_PACKED", "end_time_unix_nano": "DELTA_BINARY_PACKED"},
         searched=("span_id", "root_run_id"),
     ),
     "records": TableFormat(
