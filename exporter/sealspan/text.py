@@ -9,6 +9,8 @@ _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")  # noqa: RUF001
 
 def printable(text: str) -> str:
     """One line that cannot drive a terminal."""
+    if text.isprintable():
+        return text
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
@@ -19,5 +21,7 @@ def json_printable(json: str) -> str:
 
 def csv_cell(text: str) -> str:
     """Text that no spreadsheet runs as a formula. Line feeds and tabs stay, as CSV can hold them."""
-    shown = _UNPRINTABLE.sub(lambda match: match[0] if match[0] in "\n\t" else printable(match[0]), text)
+    shown = text
+    if not text.isprintable():
+        shown = _UNPRINTABLE.sub(lambda match: match[0] if match[0] in "\n\t" else printable(match[0]), text)
     return f"'{shown}" if _FORMULA.match(text) else shown

@@ -96,3 +96,12 @@ def test_queries_do_not_load_arrow(store):
     printed = subprocess.run([sys.executable, "-c", program, store[0]], capture_output=True, text=True, check=True)
     assert "action web: 1 action" in printed.stdout
     assert printed.stdout.endswith("set()\n")
+
+
+def test_only_a_table_stops_early_and_it_says_so(store, monkeypatch):
+    data, _ = store
+    monkeypatch.setattr("sealspan.cli.commands.actions.ROWS_IN_A_TABLE", 2)
+    first, rest = cli("actions", "--data", data), cli("actions", "--data", data, "--offset", "1")
+    assert (len(first.stdout.splitlines()), "older ones" in first.stderr) == (4, True)
+    assert (len(rest.stdout.splitlines()), rest.stderr) == (4, "")
+    assert len(json.loads(cli("actions", "--data", data, "--format", "json").stdout)) == 3

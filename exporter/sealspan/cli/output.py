@@ -73,7 +73,7 @@ def _write_csv(columns: Sequence[str], rows: Iterator[Row], out: TextIO) -> int:
     writer, count = csv.writer(out, lineterminator="\n"), 0
     writer.writerow(map(csv_cell, columns))
     for row in rows:
-        writer.writerow(cell if _is_number(cell) else csv_cell(_as_text(cell)) for cell in row)
+        writer.writerow([cell if cell is None or _is_number(cell) else csv_cell(_as_text(cell)) for cell in row])
         count += 1
     return count
 

@@ -13,7 +13,7 @@ from sealspan.console.queries import Queries, rows
 from sealspan.console.selection import LAST_PAGE, STATES, Selection
 from sealspan.errors import SealspanError
 from sealspan.lake.connection import Connection
-from sealspan.lake.graph import Filters, UnknownIdError, narrow_to_actions, resolve
+from sealspan.lake.graph import Filters, UnknownIdError, narrow_to_actions, narrow_to_page, resolve
 from sealspan.lake.graph.listing import keep_findings, request_arrivals
 from sealspan.lake.graph.rows import column, stored
 
@@ -64,10 +64,9 @@ def _page(template: str, path: str, selection: Selection, **values: Any) -> web.
 
 def _narrow(connection: Connection, filters: Filters, page: int, size: int) -> bool:
     """Select one page of actions and their findings. Say whether there are older ones."""
-    narrow_to_actions(connection, filters, size + 1, (page - 1) * size)
-    [has_more] = column(connection, f"DELETE FROM selected_actions WHERE rowid >= {size:d}")
+    has_more = narrow_to_page(connection, filters, size, (page - 1) * size)
     keep_findings(connection, _OF_SELECTED, {})
-    return bool(has_more)
+    return has_more
 
 
 def _actions(connection: Connection, selection: Selection, filters: Filters) -> web.Response:

@@ -8,7 +8,7 @@ connection, so threads can each use a `cursor()`.
 from sealspan.lake.graph.explain import explain, explain_selected
 from sealspan.lake.graph.explanation import Explanation
 from sealspan.lake.graph.filters import Filters
-from sealspan.lake.graph.listing import narrow_to_actions, narrow_to_findings
+from sealspan.lake.graph.listing import narrow_to_actions, narrow_to_findings, narrow_to_page
 from sealspan.lake.graph.rows import evaluate, widen
 from sealspan.lake.graph.subjects import Subject, UnknownIdError, narrow_to_subject, resolve
 
@@ -22,6 +22,7 @@ __all__ = [
     "explain_selected",
     "narrow_to_actions",
     "narrow_to_findings",
+    "narrow_to_page",
     "narrow_to_subject",
     "resolve",
     "widen",

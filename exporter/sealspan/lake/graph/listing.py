@@ -45,6 +45,12 @@ def narrow_to_actions(connection: Connection, filters: Filters, limit: int | Non
     )
 
 
+def narrow_to_page(connection: Connection, filters: Filters, size: int, offset: int) -> bool:
+    """The same for one page. Say whether there are older actions."""
+    narrow_to_actions(connection, filters, size + 1, offset)
+    return bool(column(connection, f"DELETE FROM selected_actions WHERE rowid >= {size:d}")[0])
+
+
 def narrow_to_findings(connection: Connection, filters: Filters, kinds: Collection[str] = ()) -> None:
     """Afterwards `selected_findings` holds the rows of `findings` that meet the filters, warnings first."""
     wanted = filters.arrival()
