@@ -20,3 +20,8 @@ def receiver(tmp_path):
     """A real `sealspan serve` on a new store."""
     with Receiver(tmp_path) as running:
         yield running
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Bytes make unreadable ids, and gzip's hold the time, so that parallel workers could disagree on them."""
+    return argname if isinstance(val, bytes) else None

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from sealspan_processors.canonical import canonical_from_fields
 from sealspan_processors.fields import MAX_FIELD_LENGTH, as_integer, as_text, as_texts
 from sealspan_processors.infer import InferenceRules, http_target, infer
 from sealspan_processors.span import KIND_CLIENT, KIND_PRODUCER, JsonObject, Span
@@ -11,8 +12,8 @@ from sealspan_processors.timestamps import format_time
 STATES = frozenset({"planned", "refused", "sent", "completed", "not_sent", "timeout", "interrupted"})
 _OUTBOUND_KINDS = (KIND_CLIENT, KIND_PRODUCER)
 
-Evidence = tuple[str, JsonObject]
-"""A record's kind and its body."""
+Evidence = tuple[int, str, bytes]
+"""A span's position, and the kind and canonical body of a record that it gives rise to."""
 
 _Fields = dict[str, tuple[str, str, Callable[[Any], Any]]]
 
@@ -42,16 +43,16 @@ _APPROVAL = (
 )
 
 
-def classify(spans: list[Span], attributes: list[JsonObject], rules: InferenceRules) -> list[tuple[Evidence, ...]]:
-    """The records that each span gives rise to: none for most, and at most an approval and an action."""
-    found: list[tuple[Evidence, ...]] = [()] * len(spans)
-    for index, (span, of_span) in enumerate(zip(spans, attributes, strict=True)):
+def classify(spans: list[Span], attributes: list[JsonObject], rules: InferenceRules) -> list[Evidence]:
+    """Most spans give no record, and none more than an approval and an action."""
+    found: list[Evidence] = []
+    for index, of_span in enumerate(attributes):
         if "approval.decision" in of_span or "approval.action_id" in of_span:
-            found[index] = (("approval", _approval(span, of_span)),)
+            found.append((index, "approval", canonical_from_fields(_approval(spans[index], of_span))))
         if of_span.get("edge_type") == "external_action":
-            found[index] += (("action", _declared(span, of_span)),)
-        elif span.kind in _OUTBOUND_KINDS and (inferred := infer(span, of_span, rules)):
-            found[index] += (("action", _inferred(span, of_span, *inferred)),)
+            found.append((index, "action", canonical_from_fields(_declared(spans[index], of_span))))
+        elif spans[index].kind in _OUTBOUND_KINDS and (inferred := infer(spans[index], of_span, rules)):
+            found.append((index, "action", canonical_from_fields(_inferred(spans[index], of_span, *inferred))))
     return found
 
 

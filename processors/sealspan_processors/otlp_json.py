@@ -6,7 +6,8 @@ whole request over one value, and is ten times slower.
 
 import base64
 import re
-from typing import Any
+from functools import cache, partial
+from typing import Any, TypeAlias
 
 import msgspec
 from google.protobuf.message import DecodeError
@@ -29,6 +30,8 @@ _ENUM_NAMES = {
     for number, name in enumerate(prefix + suffix for suffix in names)
 }
 _BAD_VALUE = (ValueError, TypeError, KeyError, AttributeError, OverflowError, DecodeError)
+_UNREADABLE_VALUE = {"string_value": UNREADABLE.encode()}
+_Described: TypeAlias = otlp.Resource | otlp.Scope | otlp.Span | otlp.Event | otlp.Link
 
 
 class _Message(msgspec.Struct, rename="camel", gc=False):
@@ -154,7 +157,7 @@ class _Converter:
     """Converts one request, each distinct attribute once."""
 
     def __init__(self) -> None:
-        self._encoded: dict[bytes, bytes] = {}
+        self._attribute = cache(partial(_attribute, otlp.KeyValue()))
 
     def add_group(self, request: otlp.Request, group: _ResourceSpans) -> None:
         resource = group.resource or _Resource()
@@ -167,70 +170,75 @@ class _Converter:
             )
             for entity in resource.entity_refs or ()
         ]
-        target = request.resource_spans.add(
-            resource=otlp.Resource(entity_refs=entities, **self._attributes(resource)),
-            schema_url=_utf8(group.schema_url),
-        )
+        target = request.resource_spans.add(resource={"entity_refs": entities}, schema_url=_utf8(group.schema_url))
+        self._fill_attributes(target.resource, resource)
         for scoped in group.scope_spans or ():
             scope = scoped.scope or _Scope()
-            spans = target.scope_spans.add(
-                scope=otlp.Scope(name=_utf8(scope.name), version=_utf8(scope.version), **self._attributes(scope)),
+            added = target.scope_spans.add(
+                scope=otlp.Scope(name=_utf8(scope.name), version=_utf8(scope.version)),
                 schema_url=_utf8(scoped.schema_url),
-            ).spans
-            spans.extend(map(self._span, scoped.spans or ()))
-
-    def _span(self, raw: msgspec.Raw) -> otlp.Span:
-        try:
-            span = _SPAN.decode(raw)
-            return otlp.Span(
-                parent_span_id=_id(span.parent_span_id),
-                name=_utf8(span.name),
-                kind=_enum(span.kind),
-                start_time_unix_nano=span.start_time_unix_nano,
-                end_time_unix_nano=span.end_time_unix_nano,
-                events=map(self._event, span.events) if span.events else None,
-                dropped_events_count=span.dropped_events_count,
-                links=map(self._context, span.links) if span.links else None,
-                dropped_links_count=span.dropped_links_count,
-                status=_status(span.status) if span.status else None,
-                **self._context(span),
             )
-        except _BAD_VALUE:
-            return otlp.Span()  # Without ids it is counted as rejected, like any invalid span.
+            self._fill_attributes(added.scope, scope)
+            spans = added.spans
+            for raw in scoped.spans or ():
+                message = spans.add()
+                try:
+                    self._fill_span(message, _SPAN.decode(raw))
+                except _BAD_VALUE:
+                    message.Clear()  # Without ids it is counted as rejected, like any invalid span.
 
-    def _event(self, event: _Event) -> otlp.Event:
-        return otlp.Event(time_unix_nano=event.time_unix_nano, name=_utf8(event.name), **self._attributes(event))
+    def _fill_span(self, message: otlp.Span, span: _Span) -> None:
+        self._fill_link(message, span)
+        message.parent_span_id = _id(span.parent_span_id)
+        message.name = _utf8(span.name)
+        message.kind = _enum(span.kind)
+        message.start_time_unix_nano = span.start_time_unix_nano or 0
+        message.end_time_unix_nano = span.end_time_unix_nano or 0
+        if span.status and (span.status.code or span.status.message):
+            message.status.code, message.status.message = _enum(span.status.code), _utf8(span.status.message)
+        for event in span.events or ():
+            self._fill_attributes(
+                message.events.add(time_unix_nano=event.time_unix_nano, name=_utf8(event.name)), event
+            )
+        for link in span.links or ():
+            self._fill_link(message.links.add(), link)
+        if span.dropped_events_count:
+            message.dropped_events_count = span.dropped_events_count
+        if span.dropped_links_count:
+            message.dropped_links_count = span.dropped_links_count
 
-    def _context(self, link: _Link) -> dict[str, Any]:
+    def _fill_link(self, message: otlp.Span | otlp.Link, link: _Link) -> None:
         """The fields that a span and a link share."""
-        return {
-            "trace_id": _id(link.trace_id),
-            "span_id": _id(link.span_id),
-            "trace_state": _utf8(link.trace_state),
-            "flags": link.flags,
-            **self._attributes(link),
-        }
+        message.trace_id, message.span_id = _id(link.trace_id), _id(link.span_id)
+        if link.trace_state:
+            message.trace_state = link.trace_state.encode()
+        if link.flags:
+            message.flags = link.flags
+        self._fill_attributes(message, link)
 
-    def _attributes(self, owner: _WithAttributes) -> dict[str, Any]:
-        known = self._encoded
-        encoded = [
-            known.get(raw) or known.setdefault(raw, _attribute(raw)) for raw in map(bytes, owner.attributes or ())
-        ]
-        return {"attributes": encoded, "dropped_attributes_count": owner.dropped_attributes_count}
+    def _fill_attributes(self, message: _Described, owner: _WithAttributes) -> None:
+        if owner.attributes:
+            message.attributes.extend(map(self._attribute, map(bytes, owner.attributes)))
+        if owner.dropped_attributes_count:
+            message.dropped_attributes_count = owner.dropped_attributes_count
 
 
-def _status(status: _Status) -> otlp.Status:
-    return otlp.Status(message=_utf8(status.message), code=_enum(status.code))
-
-
-def _attribute(raw: bytes) -> bytes:
+def _attribute(scratch: otlp.KeyValue, raw: bytes) -> bytes:
+    """Text, which most values are, goes through a message that is used again: a new one costs three times as much."""
     key = UNREADABLE.encode()
     try:
         pair = _PAIR.decode(raw)
         key = _utf8(pair.key)
-        return otlp.KeyValue(key=key, value=_any_value(_VALUE.decode(pair.value), MAX_NESTING + 1)).SerializeToString()
+        value = _any_value(_VALUE.decode(pair.value), MAX_NESTING + 1)
     except _BAD_VALUE:
-        return otlp.KeyValue(key=key, value={"string_value": UNREADABLE.encode()}).SerializeToString()
+        value = _UNREADABLE_VALUE
+    if "string_value" in value:
+        scratch.key, scratch.value.string_value = key, value["string_value"]
+        return scratch.SerializeToString()
+    try:
+        return otlp.KeyValue(key=key, value=value).SerializeToString()
+    except _BAD_VALUE:
+        return otlp.KeyValue(key=key, value=_UNREADABLE_VALUE).SerializeToString()
 
 
 def _any_value(value: Any, levels_left: int) -> dict[str, Any]:
@@ -272,7 +280,7 @@ def _id(digits: str | None) -> bytes:
         return b"?"  # No id has this length, so it is treated like any other invalid one.
 
 
-def _enum(value: int | str | None) -> int | None:
+def _enum(value: int | str | None) -> int:
     if isinstance(value, str):
         return _ENUM_NAMES[value] if value in _ENUM_NAMES else int(value)
-    return value
+    return value or 0

@@ -55,6 +55,7 @@ class Span(msgspec.Struct, array_like=True, gc=False):
 
 encode_span = msgspec.json.Encoder().encode
 decode_span = msgspec.json.Decoder(Span).decode
+decode_lines = msgspec.json.Decoder(Span).decode_lines
 
 
 def storable(value: Value) -> Any:

@@ -9,7 +9,8 @@ import pytest
 from sealspan.evidence.bundle.format import parse_span_line
 from sealspan.journal.checkpoint import Checkpoint
 from sealspan.journal.reader import JournalReader
-from sealspan.journal.record import canonical, format_line, parse_line
+from sealspan.journal.record import format_line, parse_line
+from sealspan_processors.canonical import canonical
 from sealspan_processors.span import decode_span, encode_span
 from tests.evidence.make_vectors import VECTORS, pruned_store
 from tests.evidence.support import AWKWARD, export, key_file, members_of, rows_of, verify, with_new_sums, zipped

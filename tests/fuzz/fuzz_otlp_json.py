@@ -8,12 +8,12 @@ import json
 import atheris
 
 with atheris.instrument_imports(include=["sealspan_processors"]):
-    from sealspan.journal.record import canonical, canonical_from_fields
+    from sealspan_processors.canonical import canonical
     from sealspan_processors.errors import MalformedRequestError
     from sealspan_processors.infer import InferenceRules
     from sealspan_processors.otlp_json import decode_json_request
     from sealspan_processors.pipeline import Pipeline
-    from sealspan_processors.span import decode_span
+    from sealspan_processors.span import encode_span
     from tests.support.redaction import redactor
 
 from tests.fuzz.running import fuzz
@@ -30,9 +30,9 @@ def check(body):
     batch = PIPELINE.process(request, "fuzz")
     sent = sum(len(scope.spans) for group in request.resource_spans for scope in group.scope_spans)
     assert len(batch.spans) + batch.rejected == sent
-    assert list(map(decode_span, batch.lines)) == batch.spans
-    for _, record in (pair for evidence in batch.evidence for pair in evidence):
-        assert canonical_from_fields(record) == canonical(record)
+    assert list(map(encode_span, batch.spans)) == b"".join(batch.blocks).splitlines()
+    for _, _, record in batch.evidence:
+        assert record == canonical(json.loads(record))
 
 
 def seeds():

@@ -6,7 +6,8 @@ import pytest
 from sealspan.journal.approvals import ApprovalChecker, Decision, Policy, Request, Rule, concerns_approvals
 from sealspan.journal.chain import DamageError
 from sealspan.journal.note import MalformedNoteError, Note, Signer
-from sealspan.journal.record import Record, canonical
+from sealspan.journal.record import Record
+from sealspan_processors.canonical import canonical
 
 APPROVER, STRANGER = Signer.generate("release-approver"), Signer.generate("release-approver")
 EARLY, EXPIRY = "2027-01-02T10:00:00.000000000Z", "2027-01-02T11:00:00.000000000Z"

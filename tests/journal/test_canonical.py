@@ -8,15 +8,8 @@ import rfc8785
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sealspan.journal.record import (
-    NO_PREVIOUS,
-    BadRecordError,
-    canonical,
-    canonical_from_fields,
-    format_line,
-    parse_line,
-    without_body,
-)
+from sealspan.journal.record import NO_PREVIOUS, BadRecordError, format_line, parse_line, without_body
+from sealspan_processors.canonical import canonical, canonical_from_fields
 from tests.support.tools import vectors
 
 SAFE = 2**53 - 1

@@ -11,7 +11,7 @@ import pyarrow.parquet
 import sealspan.lake
 from sealspan.lake.compaction import SMALL_BYTES, TARGET_BYTES, next_merge
 from sealspan.lake.manifest import LakeFile, read_manifest
-from sealspan.lake.schema import SPAN_FIELDS
+from sealspan_processors.columns import SPAN_FIELDS
 from sealspan_processors.span import Span
 from tests.support.otlp import action, build_store, request, span
 from tests.support.receiver import cli

@@ -18,7 +18,7 @@ def process(body, **rules):
 
 
 def bodies(one, **rules):
-    return dict(process(request(one), **rules).evidence[0])
+    return {kind: orjson.loads(body) for _, kind, body in process(request(one), **rules).evidence}
 
 
 def client(attributes, **fields):

@@ -76,7 +76,8 @@ def with_hex_ids(value):
 
 def assert_both_forms_agree(request, **options):
     text = json.dumps(with_hex_ids(MessageToDict(request, use_integers_for_enums=True)), **options)
-    assert stored(text.encode()) == PIPELINE.process(decode_request(request.SerializeToString()), "test")
+    ours, binary = stored(text.encode()), PIPELINE.process(decode_request(request.SerializeToString()), "test")
+    assert (ours.spans, ours.evidence, ours.rejected) == (binary.spans, binary.evidence, binary.rejected)
 
 
 def stored(body):

@@ -12,7 +12,8 @@ from sealspan.journal.chain import DamageError
 from sealspan.journal.housekeeping import History
 from sealspan.journal.note import Note, Signer
 from sealspan.journal.reader import JournalReader
-from sealspan.journal.record import NO_PREVIOUS, Draft, canonical, format_line
+from sealspan.journal.record import NO_PREVIOUS, Draft, format_line
+from sealspan_processors.canonical import canonical
 from tests.support.otlp import action, build_store, open_store, request, send, span, span_hex, trace_hex
 from tests.support.receiver import cli, eventually, query
 

@@ -14,7 +14,8 @@ import orjson
 from sealspan.errors import CheckFailedError, SealspanError
 from sealspan.journal.chain import DamageError
 from sealspan.journal.note import MalformedNoteError, Note, Signer, UnknownSignerError, Verifier
-from sealspan.journal.record import Record, canonical
+from sealspan.journal.record import Record
+from sealspan_processors.canonical import canonical
 
 DECISION_HEADER = "sealspan approval v1\n"
 MAX_ATTEMPTS = 100

@@ -6,12 +6,10 @@ H is the RFC 6962 leaf hash of E, and E holds SHA-256(S || B).
 """
 
 import re
-import unicodedata
 from hashlib import sha256
 from typing import Any, NamedTuple
 
 import msgspec
-import orjson
 
 from sealspan.errors import CheckFailedError
 from sealspan.journal.merkle import leaf_hash
@@ -22,7 +20,6 @@ SALT_DIGITS = 32
 MAX_LINE_BYTES = 16 << 20
 ERASABLE_KINDS = frozenset({"action", "approval", "approval_request"})
 
-_OPTIONS = orjson.OPT_SORT_KEYS | orjson.OPT_STRICT_INTEGER
 _BODY_START = b'{"body":'
 _ENVELOPE = b'{"body_digest":"%b","kind":"%b","prev":"%b","received_at":"%b","seq":%d,"v":1}'
 _TAIL = re.compile(
@@ -65,29 +62,6 @@ class Record(msgspec.Struct, gc=False):
 
 
 _decode_body = msgspec.json.Decoder(dict[str, Any]).decode
-
-
-def canonical(value: Any) -> bytes:
-    """RFC 8785 for the subset that the journal uses, with strings in NFC."""
-    return orjson.dumps(_normalised(value), option=_OPTIONS)
-
-
-def canonical_from_fields(body: dict[str, Any]) -> bytes:
-    """`canonical` for a body whose types are already right, as the classifier's are: ASCII needs no walk."""
-    encoded = orjson.dumps(body, option=_OPTIONS)
-    return encoded if encoded.isascii() else canonical(body)
-
-
-def _normalised(value: Any) -> Any:
-    if isinstance(value, str):
-        return unicodedata.normalize("NFC", value)
-    if isinstance(value, dict) and all(isinstance(key, str) and key.isascii() for key in value):
-        return {key: _normalised(member) for key, member in value.items() if member is not None}
-    if isinstance(value, list | tuple):
-        return [_normalised(member) for member in value]
-    if isinstance(value, int):
-        return value
-    raise TypeError(f"a journal record cannot hold this {type(value).__name__}")
 
 
 def format_line(

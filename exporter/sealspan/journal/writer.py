@@ -17,16 +17,8 @@ from sealspan.journal.files import JournalFiles, Segment
 from sealspan.journal.housekeeping import Origin, draft_of, rotation
 from sealspan.journal.merkle import BLOCK_SIZE, Frontier
 from sealspan.journal.note import Signer
-from sealspan.journal.record import (
-    MAX_LINE_BYTES,
-    NO_PREVIOUS,
-    SALT_DIGITS,
-    Draft,
-    Record,
-    canonical,
-    format_line,
-    without_body,
-)
+from sealspan.journal.record import MAX_LINE_BYTES, NO_PREVIOUS, SALT_DIGITS, Draft, Record, format_line, without_body
+from sealspan_processors.canonical import canonical
 
 SEGMENT_BYTES = 16 << 20
 SEGMENT_SECONDS = 3600

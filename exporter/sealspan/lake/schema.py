@@ -7,41 +7,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sealspan.lake.manifest import Table
+from sealspan_processors.columns import SPAN_FIELDS
 
 ROW_GROUP_ROWS = 32_768
 _BLOOM_FROM_ROWS = 1024
 _TIME = pa.timestamp("us", "UTC")
-
-SPAN_FIELDS = pa.schema(
-    {
-        "trace_id": pa.string(),
-        "span_id": pa.string(),
-        "parent_span_id": pa.string(),
-        "name": pa.string(),
-        "kind": pa.int32(),
-        "start_time_unix_nano": pa.uint64(),
-        "end_time_unix_nano": pa.uint64(),
-        "status_code": pa.int32(),
-        "status_message": pa.string(),
-        "flags": pa.int64(),
-        "trace_state": pa.string(),
-        "attributes": pa.string(),
-        "events": pa.string(),
-        "links": pa.string(),
-        "dropped_attributes": pa.int64(),
-        "dropped_events": pa.int64(),
-        "dropped_links": pa.int64(),
-        "root_run_id": pa.string(),
-        "service": pa.string(),
-        "resource": pa.string(),
-        "resource_meta": pa.string(),
-        "scope": pa.string(),
-        "reporter": pa.string(),
-        "redaction": pa.string(),
-        "vouched": pa.bool_(),
-    }
-)
-"""One column for each field of `Span`, in its order."""
 
 _SEALING_FIELDS = pa.schema(
     {

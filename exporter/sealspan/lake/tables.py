@@ -8,13 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from sealspan.journal.record import ERASABLE_KINDS, Record
-from sealspan.lake.schema import FORMATS, SPAN_FIELDS
+from sealspan.lake.schema import FORMATS
+from sealspan_processors.columns import SPAN_FIELDS
 from sealspan_processors.span import Span
 
 _RECORDS_AT_ONCE = 50_000
 
 
-def digest_prefixes(digests: Sequence[bytes]) -> np.ndarray:
+def digest_prefixes(digests: Sequence[bytes | bytearray]) -> np.ndarray:
     return np.frombuffer(b"".join(digests), ">i8")[::4].astype(np.int64)
 
 

@@ -8,8 +8,8 @@ from sealspan.receiver.access import Caller
 from sealspan.receiver.files import read_requests
 from sealspan.receiver.ingest import WHY_REJECTED, Ingest, Receipt
 from sealspan.receiver.store import Store
+from sealspan_processors.batch import Batch
 from sealspan_processors.errors import RequestTooLargeError
-from sealspan_processors.pipeline import Batch
 
 _SPANS_PER_COMMIT = 2000
 
@@ -21,7 +21,7 @@ class Importer:
         self._ingest, self._report = Ingest(store), report
         self._caller = Caller(LOCAL, store.config.access.local_rights)
         self._limit = store.config.receiver.max_request_bytes
-        self._gathered, self._gathered_bytes = Batch(), 0
+        self._gathered = Batch()
         self._total = Receipt()
 
     def add_file(self, path: Path, progress: Callable[[int], None]) -> None:
@@ -43,13 +43,12 @@ class Importer:
 
     def _gather(self, batch: Batch) -> None:
         self._gathered.extend(batch)
-        self._gathered_bytes += sum(map(len, batch.lines))
-        if len(self._gathered.spans) >= _SPANS_PER_COMMIT or self._gathered_bytes >= self._limit // 8:
+        if len(self._gathered) >= _SPANS_PER_COMMIT or self._gathered.size_bytes >= self._limit // 8:
             self._commit()
 
     def _commit(self) -> None:
         receipt = self._ingest.commit(self._gathered)
-        self._gathered, self._gathered_bytes = Batch(), 0
+        self._gathered = Batch()
         self._total.stored += receipt.stored
         self._total.duplicates += receipt.duplicates
         self._total.rejected += receipt.rejected

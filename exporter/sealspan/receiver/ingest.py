@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal
 
 from sealspan.config.store import MIB
@@ -15,10 +16,11 @@ from sealspan.receiver import metrics
 from sealspan.receiver.access import Caller
 from sealspan.receiver.store import Store
 from sealspan_processors import otlp_view_pb2 as otlp
+from sealspan_processors.batch import Batch
 from sealspan_processors.decode import decode_request
 from sealspan_processors.errors import MalformedRequestError, RequestTooLargeError
 from sealspan_processors.otlp_json import decode_json_request
-from sealspan_processors.pipeline import Batch, Pipeline
+from sealspan_processors.pipeline import Pipeline
 from sealspan_processors.span import MARKER_PREFIX
 
 Encoding = Literal["protobuf", "json"]
@@ -93,8 +95,8 @@ class Ingest:
         return self._pipeline.process(request, caller.name, vouched="vouch" in caller.rights)
 
     def commit(self, batch: Batch) -> Receipt:
-        stored = self.store.add_spans(batch) if batch.spans else 0
-        receipt = Receipt(stored, len(batch.spans) - stored, batch.rejected)
+        stored = self.store.add_spans(batch) if batch else 0
+        receipt = Receipt(stored, len(batch) - stored, batch.rejected)
         self._count(batch, receipt)
         return receipt
 
@@ -115,8 +117,7 @@ class Ingest:
             metrics.DUPLICATES.inc(receipt.duplicates)
         if receipt.rejected:
             metrics.REJECTED.labels("invalid").inc(receipt.rejected)
-        redacted = [line for span, line in zip(batch.spans, batch.lines, strict=True) if span.redaction != "clean"]
-        if redacted and receipt.stored:
-            for rule, count in Counter(_RULE_IN_MARKER.findall(b"".join(redacted))).items():
+        if receipt.stored:
+            for rule, count in Counter(chain.from_iterable(map(_RULE_IN_MARKER.findall, batch.blocks))).items():
                 if (name := rule.decode()) in self._rule_names:  # A sender can write what looks like a marker.
                     metrics.REDACTIONS.labels(name).inc(count)

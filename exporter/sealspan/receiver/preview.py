@@ -41,9 +41,9 @@ class Preview:
                 self.problems.append(f"{place}: {error}")
                 continue
             self.statuses["rejected"] += batch.rejected
-            for span, line in zip(batch.spans, batch.lines, strict=True):
+            self.rules.update(found[1:-1].split(":")[1] for found in MARKER.findall(b"".join(batch.blocks).decode()))
+            for span in batch.spans:
                 self.statuses[span.redaction] += 1
-                self.rules.update(found[1:-1].split(":")[1] for found in MARKER.findall(line.decode()))
                 stored = msgspec.structs.asdict(span)
                 yield {
                     name: orjson.loads(stored[name] or "null") if name in _JSON_FIELDS else stored[name]

@@ -1,14 +1,13 @@
 """Remembers the newest spans, so that a resend is stored once."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from sealspan.lake.tables import digest_prefixes
 from sealspan.lake.writer import DamagedFileError, LakeWriter
-from sealspan_processors.span import Span
 
 log = logging.getLogger(__name__)
 
@@ -58,18 +57,18 @@ class ResendWindow:
             digits = rows["span_id"].chunk(0).buffers()[2][: 16 * rows.num_rows].to_pybytes().decode()
             self._keep(_Sorted.of(rows["digest"].to_numpy(), _span_ids(digits)))
 
-    def admit(self, spans: Sequence[Span], digests: Sequence[bytes]) -> list[int]:
+    def admit(self, span_ids: Sequence[str], digests: Sequence[bytes]) -> Collection[int]:
         """Remember these spans, and return the positions of those not seen before."""
-        fresh, older = self._fresh, self._among_older(spans, digests)
-        places = dict(zip(digests, range(len(digests)), strict=True))  # One place for a span that the batch repeats.
-        unseen = [position for digest, position in places.items() if digest not in fresh and position not in older]
-        fresh.update([(digests[position], spans[position].span_id) for position in unseen])
+        fresh, unseen = self._fresh, dict(zip(digests, range(len(digests)), strict=True))  # A batch may repeat a span.
+        for digest in (unseen.keys() & fresh.keys()) | self._among_older(span_ids, digests):
+            del unseen[digest]
+        fresh.update(zip(unseen, map(span_ids.__getitem__, unseen.values()), strict=True))
         if len(fresh) >= min(_FRESH_SPANS, self._size):
             self._keep(_Sorted.of(digest_prefixes(list(fresh)), _span_ids("".join(fresh.values()))))
             fresh.clear()
-        return unseen
+        return unseen.values()
 
-    def _among_older(self, spans: Sequence[Span], digests: Sequence[bytes]) -> set[int]:
+    def _among_older(self, span_ids: Sequence[str], digests: Sequence[bytes]) -> set[bytes]:
         if not self._older:
             return set()
         prefixes, seen = digest_prefixes(digests), set()
@@ -78,8 +77,8 @@ class ResendWindow:
         for older in self._older:
             places = older.digests.searchsorted(wanted)
             for hit in (older.digests.take(places, mode="clip") == wanted).nonzero()[0]:
-                if older.span_ids[places[hit]] == int(spans[order[hit]].span_id, 16):
-                    seen.add(int(order[hit]))
+                if older.span_ids[places[hit]] == int(span_ids[order[hit]], 16):
+                    seen.add(digests[order[hit]])
         return seen
 
     def _keep(self, newest: _Sorted) -> None:

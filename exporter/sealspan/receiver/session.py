@@ -7,7 +7,7 @@ their records to the journal, and the checkpoint. It has happened once the check
 import logging
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -20,7 +20,7 @@ from sealspan.journal.audit import Audit
 from sealspan.journal.checkpoint import Checkpoint
 from sealspan.journal.housekeeping import Seal, body_of, draft_of
 from sealspan.journal.reader import JournalReader
-from sealspan.journal.record import Record, canonical_from_fields
+from sealspan.journal.record import Record
 from sealspan.journal.writer import Encoded, JournalWriter, audit_for_writing, create_journal, encode
 from sealspan.lake.flush import Flush
 from sealspan.lake.tables import record_tables, records_table
@@ -29,8 +29,7 @@ from sealspan.layout import Layout
 from sealspan.receiver.publishing import published_checkpoints
 from sealspan.receiver.resends import ResendWindow
 from sealspan.receiver.wal import WriteAheadLog, log_path, logs_in, recover_log
-from sealspan_processors.pipeline import Batch
-from sealspan_processors.span import Span
+from sealspan_processors.batch import Batch
 
 log = logging.getLogger(__name__)
 
@@ -129,26 +128,18 @@ class Session:
 
     def _commit(self, commits: Sequence[Commit]) -> None:
         received_at = times.now()
-        spans: list[Span] = []
-        lines: list[bytes] = []
-        digests: list[bytes] = []
+        spans = Batch()
         for commit in commits:
-            if (batch := commit.batch) is None:
-                continue
-            new = self._new_spans(batch)
-            spans += map(batch.spans.__getitem__, new)
-            lines += map(batch.lines.__getitem__, new)
-            digests += map(batch.digests.__getitem__, new)
-            commit.entries = [(kind, canonical_from_fields(body)) for i in new for kind, body in batch.evidence[i]]
-            commit.stored_spans = len(new)
+            if commit.batch is not None:
+                spans.extend(new := commit.batch.only(self._new_spans(commit.batch)))
+                commit.entries, commit.stored_spans = [(kind, body) for _, kind, body in new.evidence], len(new)
         entries = [entry for commit in commits for entry in commit.entries]
 
         if spans:
             if not self._wal:
                 self._wal = WriteAheadLog(self.layout.wal, self._next_flush, self.digest_key)
                 self._next_flush += 1
-            size = self._wal.append(lines, digests, self.journal.size + len(entries), received_at)
-            self._wal.flush.add(spans, digests, received_at, size)
+            self._wal.append(spans, self.journal.size + len(entries), received_at)
             self.note([])
         if entries:
             self.note(records := self.journal.append(entries, received_at))
@@ -158,10 +149,10 @@ class Session:
         else:
             self.journal.check_in_place()
 
-    def _new_spans(self, batch: Batch) -> list[int]:
-        new = self._resends.admit(batch.spans, batch.digests)
+    def _new_spans(self, batch: Batch) -> Collection[int]:
+        new = self._resends.admit(batch.span_ids, batch.digests)
         if erased := self.journal.history.erased_ids:
-            return [i for i in new if (batch.spans[i].trace_id, batch.spans[i].span_id) not in erased]
+            return [i for i in new if (batch.trace_ids[i], batch.span_ids[i]) not in erased]
         return new
 
     def _flush(self, flush: Flush | None, sealed: Seal | None = None) -> None:

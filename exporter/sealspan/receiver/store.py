@@ -25,7 +25,7 @@ from sealspan.receiver.background import cause_of
 from sealspan.receiver.lifecycle.erasure import finish_erasures
 from sealspan.receiver.lifecycle.retention import finish_pruning
 from sealspan.receiver.session import Commit, Session
-from sealspan_processors.pipeline import Batch
+from sealspan_processors.batch import Batch
 from sealspan_processors.redact import Redactor
 
 log = logging.getLogger(__name__)

@@ -15,7 +15,8 @@ from typing import NamedTuple
 from sealspan import durable
 from sealspan.errors import SealspanError
 from sealspan.lake.flush import Flush
-from sealspan_processors.span import decode_span
+from sealspan_processors.batch import Batch
+from sealspan_processors.span import decode_lines
 
 _FILE_MAGIC = b"sealspan wal v1\n"
 _HEADER = struct.Struct(">16s32s32s")  # magic, the flush's key, HMAC
@@ -28,8 +29,7 @@ class DamagedLogError(SealspanError):
 
 
 class _Frame(NamedTuple):
-    lines: list[bytes]
-    digests: list[bytes]
+    lines: bytes
     journal_size: int
     received_at: int
     end: int
@@ -53,12 +53,12 @@ class WriteAheadLog:
             self.close()
             raise
 
-    def append(self, lines: Sequence[bytes], digests: Sequence[bytes], journal_size: int, received_at: int) -> int:
-        """Sync the spans, which count once the journal has `journal_size` signed records. Return their size."""
-        payload = b"\n".join(lines)
-        mac = _mac(self._secret, self.flush, self._file.size, journal_size, received_at, digests=digests)
-        self._file.append(_FRAME.pack(_FRAME_MAGIC, len(payload), journal_size, received_at, mac) + payload)
-        return len(payload)
+    def append(self, spans: Batch, journal_size: int, received_at: int) -> None:
+        """Sync the spans, which count once the journal has `journal_size` signed records."""
+        mac = _mac(self._secret, self.flush, self._file.size, journal_size, received_at, digests=spans.digests)
+        header = _FRAME.pack(_FRAME_MAGIC, spans.size_bytes, journal_size, received_at, mac)
+        self._file.append(b"".join([header, *spans.blocks]))
+        self.flush.add(spans, received_at)
 
     def close(self) -> None:
         self._file.close()
@@ -76,7 +76,8 @@ def recover_log(path: Path, secret: bytes, journal_size: int) -> Flush:
             f"{path} is damaged, or was written under another digest key: restore that key or the file"
         )
     while (frame := _read_frame(content, offset, secret, flush)) and frame.journal_size <= journal_size:
-        flush.add(list(map(decode_span, frame.lines)), frame.digests, frame.received_at, frame.end - offset)
+        (spans := Batch()).add(decode_lines(frame.lines))
+        flush.add(spans, frame.received_at)
         offset = frame.end
     if not frame:
         _check_nothing_follows(path, content, offset, secret, flush)
@@ -99,11 +100,12 @@ def _read_frame(content: bytes, offset: int, secret: bytes, flush: Flush) -> _Fr
     magic, length, journal_size, received_at, mac = _FRAME.unpack_from(content, offset)
     if magic != _FRAME_MAGIC or start + length > len(content):
         return None
-    lines = content[start : start + length].split(b"\n")
-    digests = [sha256(line).digest() for line in lines]
-    if not hmac.compare_digest(mac, _mac(secret, flush, offset, journal_size, received_at, digests=digests)):
+    lines = content[start : start + length]
+    digests = [sha256(line).digest() for line in lines.split(b"\n")[:-1]]
+    expected = _mac(secret, flush, offset, journal_size, received_at, digests=digests)
+    if not lines.endswith(b"\n") or not hmac.compare_digest(mac, expected):
         return None
-    return _Frame(lines, digests, journal_size, received_at, start + length)
+    return _Frame(lines, journal_size, received_at, start + length)
 
 
 def _mac(secret: bytes, flush: Flush, *numbers: int, digests: Sequence[bytes] = ()) -> bytes:

@@ -54,23 +54,29 @@ class Echoes:
         self._secrets = secrets
         self._searched = sorted(secrets, key=len, reverse=True)[:MAX_SEARCHED]
 
-    def remove(self, value: Any, *, only_certain: bool = False) -> Any:
-        """With `only_certain`, words stay, and so do ids that were masked just for their place."""
+    def certain(self) -> "Echoes":
+        """Without the ordinary words, and the ids that were masked just for their place."""
+        return Echoes(
+            {
+                secret: is_recognised
+                for secret, is_recognised in self._secrets.items()
+                if (is_unlike_a_word(secret) if is_recognised else is_generated(secret))
+            }
+        )
+
+    def remove(self, value: Any) -> Any:
         if isinstance(value, list):
-            return [self.remove(member, only_certain=only_certain) for member in value]
+            return list(map(self.remove, value))
         if isinstance(value, dict):
-            return {key: self.remove(member, only_certain=only_certain) for key, member in value.items()}
+            return {key: self.remove(member) for key, member in value.items()}
         if not isinstance(value, str):
             return value
         for secret in self._searched:
-            if secret in value and (not only_certain or self._is_certain(secret)):
+            if secret in value:
                 value = _outside_markers(value, partial(self._replace, secret))
         if len(self._secrets) > MAX_SEARCHED:
             value = _outside_markers(value, partial(_WORD.sub, self._word))
         return value
-
-    def _is_certain(self, secret: str) -> bool:
-        return is_unlike_a_word(secret) if self._secrets[secret] else is_generated(secret)
 
     def _word(self, word: re.Match[str]) -> str:
         return _ECHO if word[0] in self._secrets and is_unlike_a_word(word[0]) else word[0]

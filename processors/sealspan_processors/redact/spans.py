@@ -24,7 +24,7 @@ from sealspan_processors.redact.redactor import Redactor
 from sealspan_processors.redact.scrubber import Removed
 from sealspan_processors.span import MARKER_PREFIX, JsonObject, Span, json_text, present, storable
 
-_SPANS_AT_ONCE = 128
+_SPANS_AT_ONCE = 512
 _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
 
 
@@ -37,6 +37,7 @@ class _Origin:
     resource_meta: str | None
     scope: str
     redaction: str
+    size: int
 
 
 class Chunk(NamedTuple):
@@ -45,6 +46,8 @@ class Chunk(NamedTuple):
     spans: list[Span]
     attributes: list[JsonObject]
     rejected: int
+    repeated_bytes: int
+    """What their resources and scopes will take, once each span has a copy."""
 
 
 class SpanRedactor:
@@ -128,7 +131,7 @@ class SpanRedactor:
         for index, own_text in enumerate(_own_texts(rows)):
             if MARKER_PREFIX in own_text:
                 self._use_context(rows[index], own_text, attributes[index], encoded[index], spans[index])
-        return Chunk(rows, attributes, 0)
+        return Chunk(rows, attributes, 0, sum([origin.size for origin in origins]))
 
     def _use_context(
         self, row: Span, own_text: str, attributes: JsonObject, encoded: list[bytes], span: otlp.Span
@@ -172,7 +175,8 @@ class SpanRedactor:
         service = resource.get("service.name")
         texts = json_text(resource), json_text(resource_meta) if resource_meta else None, json_text(scope_fields)
         redacted = any(MARKER_PREFIX in text for text in texts if text)
-        return _Origin(service if isinstance(service, str) else None, *texts, "redacted" if redacted else "clean")
+        size = sum(len(text) for text in texts if text)
+        return _Origin(service if isinstance(service, str) else None, *texts, "redacted" if redacted else "clean", size)
 
     def _entity(self, entity: otlp.EntityRef) -> JsonObject:
         return present(
@@ -233,9 +237,10 @@ def _own_texts(rows: list[Span]) -> list[str]:
 
 
 def _remove_echoes(row: Span, attributes: JsonObject, echoes: Echoes) -> None:
+    certain = echoes.certain()
     for key, value in attributes.items():
         if not STRUCTURAL_KEY.match(key):
-            attributes[key] = echoes.remove(value, only_certain=not ERROR_KEY.search(key))
+            attributes[key] = (echoes if ERROR_KEY.search(key) else certain).remove(value)
     row.attributes = json_text(attributes)
     # A tool's name stays in its span's name, even if an argument happens to equal it.
     if "mcp.method.name" not in attributes and not is_tool_span(attributes):

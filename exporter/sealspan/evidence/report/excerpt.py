@@ -12,8 +12,9 @@ from sealspan.evidence.bundle.format import SpanLine
 from sealspan.journal.approvals import concerns_approvals
 from sealspan.journal.record import ERASABLE_KINDS, Record
 from sealspan.lake.connection import Connection, open_database
-from sealspan.lake.schema import FORMATS, SPAN_FIELDS
+from sealspan.lake.schema import FORMATS
 from sealspan.lake.tables import records_table
+from sealspan_processors.columns import SPAN_FIELDS
 from sealspan_processors.span import decode_span
 
 MAX_ACTIONS = 1000
