@@ -77,6 +77,7 @@ def against_collector(scale: float, runs: int) -> None:
         (lambda scale: traffic.reference(scale, "http"), Collector),
         (lambda scale: traffic.reference(scale, "json"), Collector),
         (traffic.captures, Collector),
+        (traffic.captures_in_batches, Collector),
         (traffic.all_actions, Collector),
         (traffic.llm_spans, Collector),
         (traffic.tool_results, Collector),

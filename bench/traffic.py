@@ -46,7 +46,14 @@ def reference(scale: float, transport: str = "grpc") -> Traffic:
 
 def captures(scale: float) -> Traffic:
     bodies = [path.read_bytes() for path in sorted(CAPTURES.glob("*/*.pb"))]
-    return _traffic("Captures replayed, gRPC", "grpc", islice(replayed(bodies), int(8000 * scale)))
+    return _traffic("Captures as sent, 7 spans a request, gRPC", "grpc", islice(replayed(bodies), int(8000 * scale)))
+
+
+def captures_in_batches(scale: float) -> Traffic:
+    """As a Collector's batch processor would send them. Requests that are joined end to end parse as one."""
+    bodies = replayed([path.read_bytes() for path in sorted(CAPTURES.glob("*/*.pb"))])
+    batches = (b"".join(islice(bodies, 70)) for _ in range(max(int(200 * scale), 4)))
+    return _traffic("Captures in batches of 500, gRPC", "grpc", batches)
 
 
 def all_actions(scale: float) -> Traffic:

@@ -1,12 +1,15 @@
 """Redacted spans in the forms that storing them needs."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
 
 from sealspan_processors.classify import Evidence
 from sealspan_processors.columns import SpanColumns
-from sealspan_processors.span import Span, decode_lines, encode_span
+from sealspan_processors.span import MARKER_PREFIX, Span, decode_lines, encode_span
+
+_RULE_IN_MARKER = re.compile(re.escape(MARKER_PREFIX.encode()) + rb"([a-z][a-z0-9_-]{0,39})")
 
 
 @dataclass(slots=True)
@@ -20,6 +23,8 @@ class Batch:
     """The encoded spans, each on a line."""
     columns: SpanColumns = field(default_factory=SpanColumns)
     evidence: list[Evidence] = field(default_factory=list)
+    markers: list[bytes] = field(default_factory=list)
+    """The rule that each marker names. A sender can write what looks like one."""
     size_bytes: int = 0
     rejected: int = 0
 
@@ -37,6 +42,8 @@ class Batch:
         self.digests += [sha256(line).digest() for line in lines]
         self.blocks.append(block := b"\n".join([*lines, b""]))
         self.size_bytes += len(block)
+        redacted = [line for span, line in zip(spans, lines, strict=True) if span.redaction != "clean"]
+        self.markers += _RULE_IN_MARKER.findall(b"".join(redacted))
         self.trace_ids += [span.trace_id for span in spans]
         self.span_ids += [span.span_id for span in spans]
         self.columns.add(spans)
@@ -45,6 +52,7 @@ class Batch:
         self._add_evidence(other.evidence)
         self.blocks += other.blocks
         self.size_bytes += other.size_bytes
+        self.markers += other.markers
         self.digests += other.digests
         self.trace_ids += other.trace_ids
         self.span_ids += other.span_ids

@@ -1,13 +1,11 @@
 """The one path from an OTLP body to an acknowledgement, for gRPC, HTTP and import."""
 
-import re
 import threading
 import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain
 from typing import Literal
 
 from sealspan.config.store import MIB
@@ -21,13 +19,11 @@ from sealspan_processors.decode import decode_request
 from sealspan_processors.errors import MalformedRequestError, RequestTooLargeError
 from sealspan_processors.otlp_json import decode_json_request
 from sealspan_processors.pipeline import Pipeline
-from sealspan_processors.span import MARKER_PREFIX
 
 Encoding = Literal["protobuf", "json"]
 
 BYTES_IN_FLIGHT = 32 * MIB
 WHY_REJECTED = "a span needs a trace id of 16 bytes and a span id of 8, not all zero, and fields of the right types"
-_RULE_IN_MARKER = re.compile(re.escape(MARKER_PREFIX.encode()) + rb"([a-z][a-z0-9_-]{0,39})")
 
 
 class OverloadedError(UnavailableError):
@@ -117,7 +113,7 @@ class Ingest:
             metrics.DUPLICATES.inc(receipt.duplicates)
         if receipt.rejected:
             metrics.REJECTED.labels("invalid").inc(receipt.rejected)
-        if receipt.stored:
-            for rule, count in Counter(chain.from_iterable(map(_RULE_IN_MARKER.findall, batch.blocks))).items():
-                if (name := rule.decode()) in self._rule_names:  # A sender can write what looks like a marker.
+        if receipt.stored and batch.markers:
+            for rule, count in Counter(batch.markers).items():
+                if (name := rule.decode()) in self._rule_names:
                     metrics.REDACTIONS.labels(name).inc(count)

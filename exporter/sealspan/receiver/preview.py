@@ -14,7 +14,6 @@ from sealspan.receiver.files import read_requests
 from sealspan_processors.errors import RequestTooLargeError
 from sealspan_processors.pipeline import Pipeline
 from sealspan_processors.redact import Redactor
-from sealspan_processors.redact.escapes import MARKER
 
 _JSON_FIELDS = ("attributes", "events", "links", "resource", "scope")
 FIELDS = ("trace_id", "span_id", "name", "redaction", "status_message", "trace_state", *_JSON_FIELDS)
@@ -41,7 +40,7 @@ class Preview:
                 self.problems.append(f"{place}: {error}")
                 continue
             self.statuses["rejected"] += batch.rejected
-            self.rules.update(found[1:-1].split(":")[1] for found in MARKER.findall(b"".join(batch.blocks).decode()))
+            self.rules.update(map(bytes.decode, batch.markers))
             for span in batch.spans:
                 self.statuses[span.redaction] += 1
                 stored = msgspec.structs.asdict(span)

@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 _FRESH_SPANS = 1 << 11
 _RECENT_SPANS = 1 << 16
 _GENERATIONS = 2
+_SLOTS_PER_SPAN = 8
 
 
 class _Sorted(NamedTuple):
@@ -40,6 +41,8 @@ class ResendWindow:
         self._size = size
         self._fresh: dict[bytes, str] = {}
         self._older: list[_Sorted] = []
+        # One look here spares most new spans a search of the large arrays.
+        self._may_be_older = np.zeros(1 << (_SLOTS_PER_SPAN * size).bit_length(), bool)
 
     def load(self, lake: LakeWriter) -> None:
         wanted, files = self._size, []
@@ -69,27 +72,32 @@ class ResendWindow:
         return unseen.values()
 
     def _among_older(self, span_ids: Sequence[str], digests: Sequence[bytes]) -> set[bytes]:
-        if not self._older:
-            return set()
         prefixes, seen = digest_prefixes(digests), set()
-        order = prefixes.argsort()  # Searching in order keeps each search near the last.
-        wanted = prefixes[order]
-        for older in self._older:
+        suspects = self._may_be_older[self._slots(prefixes)].nonzero()[0]
+        wanted = prefixes[suspects]
+        for older in self._older if len(wanted) else ():
             places = older.digests.searchsorted(wanted)
             for hit in (older.digests.take(places, mode="clip") == wanted).nonzero()[0]:
-                if older.span_ids[places[hit]] == int(span_ids[order[hit]], 16):
-                    seen.add(digests[order[hit]])
+                if older.span_ids[places[hit]] == int(span_ids[suspects[hit]], 16):
+                    seen.add(digests[suspects[hit]])
         return seen
+
+    def _slots(self, prefixes: np.ndarray) -> np.ndarray:
+        return np.bitwise_and(prefixes, len(self._may_be_older) - 1, dtype=np.int64)
 
     def _keep(self, newest: _Sorted) -> None:
         older, generation = self._older, self._size // _GENERATIONS
         older.append(newest)
+        self._may_be_older[self._slots(newest.digests)] = True
         if len(older) > 1 and len(older[-2].digests) < min(_RECENT_SPANS, generation):
             older[-2:] = [older[-2].merged_with(older[-1])]
         if len(older) > 1 and len(older[-1].digests) >= _RECENT_SPANS and len(older[-2].digests) < generation:
             older[-2:] = [older[-2].merged_with(older[-1])]
         while sum(len(generation.digests) for generation in older[1:]) >= self._size:
             del older[0]
+            self._may_be_older[:] = False
+            for kept in older:
+                self._may_be_older[self._slots(kept.digests)] = True
 
 
 def _span_ids(hex_digits: str) -> np.ndarray:

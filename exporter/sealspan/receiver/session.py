@@ -23,7 +23,7 @@ from sealspan.journal.reader import JournalReader
 from sealspan.journal.record import Record
 from sealspan.journal.writer import Encoded, JournalWriter, audit_for_writing, create_journal, encode
 from sealspan.lake.flush import Flush
-from sealspan.lake.tables import record_tables, records_table
+from sealspan.lake.tables import RecordRows, record_tables
 from sealspan.lake.writer import LakeWriter
 from sealspan.layout import Layout
 from sealspan.receiver.publishing import published_checkpoints
@@ -52,7 +52,7 @@ class Session:
         self.writing = threading.RLock()
         """Guards the journal, the write-ahead log and what waits for the next flush."""
         self._wal: WriteAheadLog | None = None
-        self._unflushed_records: list[Record] = []
+        self._unflushed_records = RecordRows()
         self.unflushed_since: float | None = None
         self.closed = False
 
@@ -116,7 +116,7 @@ class Session:
 
     def note(self, records: Sequence[Record]) -> None:
         """Queue records that were just journaled for the lake."""
-        self._unflushed_records += records
+        self._unflushed_records.add(records)
         self.unflushed_since = self.unflushed_since or time.monotonic()
 
     def close(self) -> None:
@@ -165,12 +165,12 @@ class Session:
                 raise SealspanError(f"{log_path(self.layout.wal, flush.number)} no longer matches its seal")
             tables, progress = {"spans": result.spans, "leaves": result.leaves}, {"flush": flush.number}
         with self.writing:
-            records, self._unflushed_records = self._unflushed_records, []
+            rows, self._unflushed_records = self._unflushed_records, RecordRows()
             if not self._wal:
                 self.unflushed_since = None
-        if records:
-            tables["records"] = records_table(records)
-            progress["records"] = records[-1].seq + 1
+        if records := rows.table():
+            tables["records"] = records
+            progress["records"] = records["seq"][-1].as_py() + 1
             if not sealed:
                 progress["sealed_through"] = progress["records"]
         if tables:

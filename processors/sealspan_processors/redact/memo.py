@@ -10,9 +10,9 @@ from sealspan_processors.redact.redactor import Redactor
 from sealspan_processors.redact.scrubber import Removed
 from sealspan_processors.span import JsonObject, storable
 
-MEMO_BYTES = 8 << 20
-# Counted high, so that the one-off values are dropped before the tables outgrow the processor's cache.
-_ENTRY_OVERHEAD = 1500
+MEMO_BYTES = 2 << 20
+_RENEW_AFTER_BYTES = 64 << 20
+_ENTRY_OVERHEAD = 300
 
 
 class Memo:
@@ -23,14 +23,20 @@ class Memo:
         self.attributes: dict[bytes, tuple[str, Any]] = {}
         self._secrets: dict[bytes, Secrets] = {}
         self._texts: dict[bytes, str] = {}
+        self._kept = [0, 0, 0]
         self._bytes = 0
 
     def trim(self) -> None:
-        if self._bytes > MEMO_BYTES:
-            self.attributes.clear()
-            self._secrets.clear()
-            self._texts.clear()
-            self._bytes = 0
+        """Once it is full, drop what came since: mostly one-off values, and cheapest to free while they are cached."""
+        tables: list[dict[bytes, Any]] = [self.attributes, self._secrets, self._texts]
+        if self._bytes < MEMO_BYTES:
+            self._kept = list(map(len, tables))
+            return
+        if self._bytes > _RENEW_AFTER_BYTES:  # What recurs can change.
+            self._kept, self._bytes = [0, 0, 0], 0
+        for table, kept in zip(tables, self._kept, strict=True):
+            for _ in range(len(table) - kept):
+                table.popitem()
 
     def learn(self, encoded: Iterable[bytes]) -> None:
         """Make sure that `attributes` holds each of these, redacted and ready to store."""
