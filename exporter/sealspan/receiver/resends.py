@@ -83,7 +83,8 @@ class ResendWindow:
         return seen
 
     def _slots(self, prefixes: np.ndarray) -> np.ndarray:
-        return np.bitwise_and(prefixes, len(self._may_be_older) - 1, dtype=np.int64)
+        slots: np.ndarray = prefixes & (len(self._may_be_older) - 1)
+        return slots
 
     def _keep(self, newest: _Sorted) -> None:
         older, generation = self._older, self._size // _GENERATIONS
