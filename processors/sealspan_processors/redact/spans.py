@@ -25,6 +25,8 @@ from sealspan_processors.redact.scrubber import Removed
 from sealspan_processors.span import MARKER_PREFIX, JsonObject, Span, json_text, present, storable
 
 _SPANS_AT_ONCE = 512
+_ORIGINS_REMEMBERED = 512
+_REMEMBERED_ORIGIN_BYTES = 16 << 10
 _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
 
 
@@ -61,6 +63,7 @@ class SpanRedactor:
         self._redactor = redactor
         self._memo = Memo(redactor)
         self._text = self._memo.text
+        self._origins: dict[tuple[bytes, ...], _Origin] = {}
 
     def chunks(self, request: otlp.Request, reporter: str, *, vouched: bool) -> Iterator[Chunk]:
         spans: list[otlp.Span] = []
@@ -159,6 +162,18 @@ class SpanRedactor:
         return removed
 
     def _origin(self, group: otlp.ResourceSpans, scoped: otlp.ScopeSpans) -> _Origin:
+        """A service sends the same few with every request."""
+        sent = group.resource.SerializeToString(), group.schema_url, scoped.scope.SerializeToString(), scoped.schema_url
+        if origin := self._origins.get(sent):
+            return origin
+        if len(self._origins) >= _ORIGINS_REMEMBERED:
+            self._origins.clear()
+        origin = self._new_origin(group, scoped)
+        if origin.size + sum(map(len, sent)) <= _REMEMBERED_ORIGIN_BYTES:
+            self._origins[sent] = origin
+        return origin
+
+    def _new_origin(self, group: otlp.ResourceSpans, scoped: otlp.ScopeSpans) -> _Origin:
         self._memo.trim()
         resource, scope = self._memo.redact(group.resource.attributes), scoped.scope
         resource_meta = present(
