@@ -18,7 +18,9 @@ class S3Server(Process):
     """Keeps its ports and its data across restarts."""
 
     def __init__(self, folder):
-        self.log, self.env = folder / "weed.log", None
+        self.log = folder / "weed.log"
+        # SeaweedFS makes an administrator of any AWS key in its environment, the reader's too.
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
         identities = [
             {"name": name, "credentials": [{"accessKey": name, "secretKey": f"{name}-password"}], "actions": rights}
             for name, rights in _RIGHTS.items()
