@@ -5,12 +5,14 @@ import platform
 import tempfile
 from pathlib import Path
 
-from bench import ingest, latency, memory, reading, stores
+from bench import ingest, latency, memory, reading, redaction, stores
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument("parts", nargs="*", help="of python, collector, latency, executor, reading and memory")
+    parser.add_argument(
+        "parts", nargs="*", help="of python, collector, latency, executor, redaction, reading and memory"
+    )
     parser.add_argument("--scale", type=float, default=1, help="multiplies every size and duration")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--stores", type=Path, help="keep the large stores here, and use them again")
@@ -23,6 +25,7 @@ def main() -> None:
             small, large = (stores.build(folder / str(count), count) for count in (int(1e6 * scale), int(1e7 * scale)))
             reading.commands(small, large, runs)
             reading.verify(small, large, runs)
+            reading.console(large, runs)
             reading.sizes(large)
 
     parts = {
@@ -30,6 +33,7 @@ def main() -> None:
         "collector": lambda: ingest.against_collector(scale, runs),
         "latency": lambda: latency.acknowledgements(scale, runs),
         "executor": lambda: latency.executor(scale, runs),
+        "redaction": redaction.growth,
         "reading": read_stores,
         "memory": lambda: (memory.by_request_size(), memory.over_time(600 * scale)),
     }

@@ -18,6 +18,7 @@ from bench.servers import Sealspan
 from bench.stores import BuiltStore
 from sealspan.lake import connect
 from sealspan.lake.manifest import read_manifest
+from tests.console.support import console_on
 from tests.support.receiver import SEALSPAN
 
 _ANCESTORS = """
@@ -64,6 +65,7 @@ def _commands(store: BuiltStore, action_id: str, run_id: str, scratch: Path) -> 
         "`actions --since`, the newest 51,000 spans": ["actions", "--since", store.recent_since],
         "`findings --since`, the same": ["findings", "--since", store.recent_since],
         "`actions`, first page": ["actions"],
+        "`actions --host`, first page": ["actions", "--host", "api7.internal.example"],
         "`sql`, count of spans": ["sql", "SELECT count(*) FROM spans"],
         "`checkpoint`": ["checkpoint"],
     }
@@ -114,6 +116,26 @@ def verify(small: BuiltStore, large: BuiltStore, runs: int) -> None:
         seconds, peak = [run.seconds for run in alone], max(run.megabytes for run in alone)
         name = f"{json.loads(verdict)['records_checked']:,} records"
         row(name, spread(seconds), spread(loops), ratios(seconds, loops), spread(both), f"{peak:.0f} MB")
+
+
+def console(store: BuiltStore, runs: int) -> None:
+    [(_, run_id)] = _some_actions(store, 1)
+    pages = {
+        "Actions": ("/", {}),
+        "Their chart": ("/activity", {}),
+        "Actions by host": ("/", {"host": "api7.internal.example"}),
+        "Actions by tool": ("/", {"tool": "tool_7"}),
+        "Findings": ("/findings", {}),
+        "A run": ("/run", {"id": run_id}),
+        "Its bundle": ("/run/bundle", {"id": run_id}),
+    }
+    heading("Console page", f"{store.spans:,} spans, s")
+    with console_on(store.data) as running:
+        running.verified()
+        for name, (path, asked) in pages.items():
+            replies = [running.get(path, **asked) for _ in range(runs)]
+            assert {reply.status_code for reply in replies} == {200}
+            row(name, spread(reply.elapsed.total_seconds() for reply in replies))
 
 
 def sizes(store: BuiltStore) -> None:

@@ -40,7 +40,7 @@ def _traffic(name: str, transport: str, bodies: Iterator[bytes]) -> Traffic:
 
 def reference(scale: float, transport: str = "grpc") -> Traffic:
     name = {"grpc": "Reference, gRPC", "http": "Reference, OTLP/HTTP protobuf", "json": "Reference, OTLP/JSON"}
-    requests = 200 if transport == "json" else 800
+    requests = {"grpc": 2000, "http": 800, "json": 200}[transport]
     return _traffic(name[transport], transport, workload.export_requests(max(int(requests * scale), 4)))
 
 

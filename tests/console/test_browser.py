@@ -59,7 +59,7 @@ def test_approving_lets_a_waiting_executor_send(page, approver, executor, site):
     with ThreadPoolExecutor() as pool:
         sending = pool.submit(session.post, site.url("scale"), json={"replicas": 3})
         row = page.get_by_role("listitem").filter(has_text=site.url("scale"))
-        expect(row).to_contain_text(re.compile(r"pending\s+\d+:\d\d left"))
+        expect(row).to_contain_text(re.compile(r"pending\s+\d:\d\d:\d\d left"))
         row.get_by_role("link").click()
         expect(page.locator("[data-field=body]")).to_contain_text('"replicas"')
         page.get_by_label("Valid for").press("Enter")

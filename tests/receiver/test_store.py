@@ -45,6 +45,16 @@ def test_resends_are_known_throughout_the_window_and_across_a_restart(tmp_path):
         assert [send(store, *batch).duplicates for batch in batches[-3:]] == [250] * 3
 
 
+def test_partly_resent_batches_of_any_size_keep_each_span_with_its_record(tmp_path):
+    actions = [action(f"act_{n}", id=n, trace=n % 7 + 1) for n in range(1, 901)]
+    with single_threaded(), open_store(tmp_path) as store:
+        batches = [actions[:3], actions[:700:2] * 2, actions[1:9], actions]
+        assert [send(store, *batch).stored for batch in batches] == [3, 348, 3, 546]
+    pairs = "records JOIN spans USING (span_id) WHERE action_id = (attributes ->> 'action.action_id')"
+    assert [count(tmp_path, rows) for rows in ("spans", "records WHERE kind = 'action'", pairs)] == [900] * 3
+    assert cli("verify", tmp_path, "--lake").exit_code == 0
+
+
 def test_concurrent_commits_each_get_their_own_records(tmp_path):
     with open_store(tmp_path) as store, ThreadPoolExecutor(16) as pool:
         answers = list(pool.map(lambda n: store.append_records([Draft("action", {"n": n})] * 2), range(200)))

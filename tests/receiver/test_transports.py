@@ -160,11 +160,14 @@ def test_a_json_request_is_refused_in_json(receiver):
     ],
     ids=["broken", "large", "large-when-inflated"],
 )
-def test_grpc_refusals_are_not_retried(receiver, body, options, code):
+def test_grpc_refusals_are_counted_and_not_retried(receiver, body, options, code):
+    reason = "malformed" if code == grpc.StatusCode.INVALID_ARGUMENT else "cut_off"
+    before = receiver.metric(counter := f'sealspan_requests_refused_total{{reason="{reason}"}}')
     with pytest.raises(grpc.RpcError) as refusal:
         receiver.export(body, **options)
     assert refusal.value.code() == code
     assert not refusal.value.trailing_metadata()
+    eventually(lambda: receiver.metric(counter) == before + 1)
 
 
 @pytest.mark.parametrize("signal", ["metrics", "logs"])

@@ -13,8 +13,14 @@ from sealspan.config.values import Address
 from sealspan.errors import SealspanError
 from sealspan.receiver.access import Access
 from sealspan.receiver.ingest import Ingest
-from sealspan.receiver.replies import ONLY_TRACES, RETRY_AFTER_SECONDS, NotServedError, acknowledgement, refusal_for
-from sealspan_processors.errors import MalformedRequestError
+from sealspan.receiver.replies import (
+    ONLY_TRACES,
+    RETRY_AFTER_SECONDS,
+    CutOffError,
+    NotServedError,
+    acknowledgement,
+    refusal_for,
+)
 
 EXPORT_WORKERS = 128
 EXECUTOR_WORKERS = 32
@@ -92,8 +98,6 @@ class GrpcServer:
             return acknowledgement(
                 self._ingest.export(self._read(messages, context), "protobuf", caller)
             ).SerializeToString()
-        except grpc.RpcError:
-            raise  # The call is already over: cancelled, or too large for the transport.
         except Exception as error:
             _refuse(context, error)
 
@@ -101,8 +105,8 @@ class GrpcServer:
         self._uploads[context] = time.monotonic()
         try:
             return next(messages)
-        except StopIteration:
-            raise MalformedRequestError("the call carried no message") from None
+        except (StopIteration, grpc.RpcError):
+            raise CutOffError("the call carried no whole message") from None
         finally:
             del self._uploads[context]
 

@@ -32,6 +32,10 @@ class WrongMethodError(SealspanError):
     pass
 
 
+class CutOffError(SealspanError):
+    """grpcio does not say whether such a call was cancelled or too large, and has usually answered it already."""
+
+
 class Refusal(NamedTuple):
     reason: str
     http: HTTPStatus
@@ -46,6 +50,7 @@ class Refusal(NamedTuple):
 _REFUSALS: dict[type[Exception], Refusal] = {
     MalformedRequestError: Refusal("malformed", HTTPStatus.BAD_REQUEST, StatusCode.INVALID_ARGUMENT),
     RequestTooLargeError: Refusal("too_large", HTTPStatus.REQUEST_ENTITY_TOO_LARGE, StatusCode.RESOURCE_EXHAUSTED),
+    CutOffError: Refusal("cut_off", HTTPStatus.BAD_REQUEST, StatusCode.INVALID_ARGUMENT),
     UnsupportedTypeError: Refusal("unsupported_type", HTTPStatus.UNSUPPORTED_MEDIA_TYPE, StatusCode.INVALID_ARGUMENT),
     NotServedError: Refusal("not_served", HTTPStatus.NOT_FOUND, StatusCode.UNIMPLEMENTED),
     WrongMethodError: Refusal("not_served", HTTPStatus.METHOD_NOT_ALLOWED, StatusCode.UNIMPLEMENTED),

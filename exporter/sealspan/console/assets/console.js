@@ -74,14 +74,17 @@ function setUpGraph(evidence) {
   });
   const place = scrollY;
   choose(cards.find((card) => !card.hidden).dataset.address);
-  if (getComputedStyle(evidence).position !== "sticky") scrollTo(0, place);
+  const isAskedFor = new URLSearchParams(location.search).has("action");
+  if (!isAskedFor || getComputedStyle(evidence).position !== "sticky") scrollTo(0, place);
 }
 
 function countDown() {
   for (const element of all("[data-seconds-left]")) {
     element.dataset.deadline ??= Date.now() + element.dataset.secondsLeft * 1000;
     const left = Math.max(0, Math.round((element.dataset.deadline - Date.now()) / 1000));
-    setText(element, `${Math.floor(left / 60)}:${String(left % 60).padStart(2, "0")} left`);
+    const [hours, minutes] = [Math.floor(left / 3600), Math.floor(left / 60) % 60];
+    const twoDigits = (number) => String(number).padStart(2, "0");
+    setText(element, `${hours ? `${hours}:${twoDigits(minutes)}` : minutes}:${twoDigits(left % 60)} left`);
   }
 }
 
