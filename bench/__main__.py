@@ -24,6 +24,7 @@ def main() -> None:
             folder = options.stores or Path(scratch)
             small, large = (stores.build(folder / str(count), count) for count in (int(1e6 * scale), int(1e7 * scale)))
             reading.commands(small, large, runs)
+            reading.whole_store(small, runs)
             reading.verify(small, large, runs)
             reading.console(large, runs)
             reading.sizes(large)

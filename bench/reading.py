@@ -94,6 +94,24 @@ def commands(small: BuiltStore, large: BuiltStore, runs: int) -> None:
     row("Whole command", spread(why), spread(recursive), ratios(recursive, why))
 
 
+def whole_store(store: BuiltStore, runs: int) -> None:
+    heading("Commands that read everything", f"{store.spans:,} spans, s", "Peak memory")
+    for name, arguments in {
+        "`findings`": ["findings"],
+        "`actions --format csv`": ["actions", "--format", "csv"],
+        "`verify --lake`": ["verify", "--lake"],
+        "`scan`": ["scan", "a-value-that-is-not-there"],
+        "`export --format ndjson`": ["export", "--format", "ndjson"],
+        "`export --all --no-spans --no-report`": ["export", "--all", "--no-spans", "--no-report", "-o", "{}/all.zip"],
+        "`backup`": ["backup", "{}/copy"],
+    }.items():
+        taken = []
+        for _ in range(runs):
+            with tempfile.TemporaryDirectory() as scratch:
+                taken.append(run_command(*(word.format(scratch) for word in arguments), "--data", store.data))
+        row(name, spread(run.seconds for run in taken), f"{max(run.megabytes for run in taken):,.0f} MB")
+
+
 def _parse_and_hash(store: BuiltStore) -> float:
     began = time.perf_counter()
     for path in sorted(store.data.glob("journal/*.jsonl")):
