@@ -1,14 +1,18 @@
 import csv
 import io
 import json
+import os
+import signal
 import subprocess
 import sys
+from functools import partial
+from pathlib import Path
 
 import pyarrow.parquet
 import pytest
 
 from tests.support.otlp import build_store, request, span
-from tests.support.receiver import cli
+from tests.support.receiver import SEALSPAN, cli, eventually
 
 HOSTILE = '=HYPERLINK("x")\x1b[2J\u202e\x9b\nnext'
 
@@ -66,3 +70,33 @@ def test_help_loads_neither_duckdb_nor_arrow():
     assert "verify" in result.stdout
     assert "click" in loaded
     assert not loaded & {"duckdb", "pyarrow", "grpc"}
+
+
+def test_ctrl_c_ends_a_query_at_once(data):
+    endless = "select count(*) from range(1000000000000)"
+    restore = partial(signal.signal, signal.SIGINT, signal.default_int_handler)  # A test run may have it ignored.
+    with subprocess.Popen([*SEALSPAN, "sql", "--data", data, endless], preexec_fn=restore) as process:
+        try:
+            stat = Path(f"/proc/{process.pid}/stat")
+            eventually(lambda: int(stat.read_text().split()[13]) > 150)  # Ticks of CPU: well into the query.
+            process.send_signal(signal.SIGINT)
+            assert process.wait(20) == 130
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize(
+    ("command", "status"), [(["sql", "from spans"], 0), (["scan", "HYPERLINK"], 141), (["verify"], 141)]
+)
+def test_a_closed_pipe_never_passes_for_a_check_that_passed(data, command, status):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing) as closed:
+        unbuffered = os.environ | {"PYTHONUNBUFFERED": "1"}
+        assert subprocess.run([*SEALSPAN, *command, "--data", data], stdout=closed, env=unbuffered).returncode == status
+
+
+def test_a_token_that_does_not_fit_leaves_the_config_as_it_was(tmp_path):
+    (config := tmp_path / "sealspan.toml").write_text(before := "[access]\ncallers = []\n")
+    result = cli("token", "agent", "--config", config)
+    assert (result.exit_code, result.stdout, config.read_text()) == (2, "", before)

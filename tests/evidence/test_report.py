@@ -64,7 +64,8 @@ def test_it_answers_the_four_questions_from_the_bundle_alone(release, key, tmp_p
         f"from {key}",
     ):
         assert words in text
-    assert "would replace the bundle" in verify(bundle, "--key", key, "--report", bundle)["error"]
+    for precious in (bundle, key):
+        assert "would replace" in verify(bundle, "--key", key, "--report", precious)["error"]
     assert verify(bundle, "--key", key)["exit"] == 0
 
 

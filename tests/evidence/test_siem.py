@@ -90,6 +90,14 @@ class TestCursor:
         rows = csv.DictReader(io.StringIO((tmp_path / "rows.csv").read_text()))
         assert [int(row["seq"]) for row in rows] == list(range(JournalReader(data / "journal").size))
 
+    def test_a_start_time_that_has_moved_past_the_cursor_leaves_no_gap(self, data, tmp_path):
+        self.run(data)
+        build_store(data, request(action("missed")))
+        rows = cli(
+            "export", "--data", data, "--format", "ndjson", "--cursor", tmp_path / "cursor", "--since", "2999-01-01"
+        )
+        assert "missed" in rows.stdout
+
     def test_a_restored_or_rewritten_journal_shows(self, data, tmp_path):
         older = shutil.copytree(data, tmp_path / "older")
         self.run(build_store(data, request(action("second"))))

@@ -12,6 +12,7 @@ from sealspan.journal import keys
 from sealspan.journal.checkpoint import Checkpoint
 from sealspan.journal.merkle import root_of
 from sealspan.journal.record import NO_PREVIOUS, format_line, parse_line, without_body
+from tests.evidence.make_vectors import pruned_store
 from tests.support.otlp import action, build_store, open_store, request, send
 from tests.support.receiver import cli
 
@@ -207,3 +208,11 @@ def test_a_copy_of_a_record_at_the_end_is_damage(store):
     edit_segment(store, 768, lambda lines: lines.append(lines[-1]))
     code, verdict = verify(store)
     assert (code, verdict["first_bad_sequence"]) == (1, "805")
+
+
+def test_a_checkpoint_from_the_pruned_part_is_no_alarm_and_no_proof(tmp_path):
+    data = pruned_store(tmp_path / "data")
+    signer = keys.load_signer(data / "keys" / "signing.key")
+    (old := tmp_path / "old").write_text(str(Checkpoint.sign(100, bytes(32), signer)))
+    result = cli("verify", data, "--checkpoint", old)
+    assert (result.exit_code, "result: INCONCLUSIVE" in result.stdout) == (2, True)

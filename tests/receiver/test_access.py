@@ -65,6 +65,15 @@ def test_tls_and_a_token_through_the_standard_variables(tmp_path, authority):
     assert token not in receiver.config_file.read_text() + receiver.log.read_text()
 
 
+def test_pem_files_as_windows_saves_them(tmp_path, authority):
+    for name in ("server.pem", "server.key"):
+        (tmp_path / name).write_text((tmp_path / name).read_text(), encoding="utf-8-sig", newline="\r\n")
+    with Receiver(tmp_path, TLS) as receiver:
+        for transport in ("grpc", "http"):
+            send_with_sdk(receiver, transport, transport, CERTIFICATE=tmp_path / "ca.pem")
+    assert reporters(receiver) == {"grpc": "local", "http": "local"}
+
+
 def test_mutual_tls_names_the_reporter_and_keeps_others_out(tmp_path, authority):
     config = TLS + 'client_ca_file = "ca.pem"\n[[access.callers]]\nname = "billing"\ncertificate = "billing.example"\n'
     identity = {"CLIENT_CERTIFICATE": tmp_path / "client.pem", "CLIENT_KEY": tmp_path / "client.key"}

@@ -4,14 +4,19 @@ import importlib
 import logging
 import os
 import pkgutil
+import signal
 import sys
 from typing import Any
 
 import click
 
 from sealspan.cli import commands
+from sealspan.cli.interrupts import interruptible
 from sealspan.errors import CheckFailedError, SealspanError
 from sealspan.text import printable
+
+# For any other command, status 0 says that a check passed or that work was finished.
+_ONLY_PRINT = ("sql", "actions", "why", "redact")
 
 
 class _Commands(click.Group):
@@ -28,17 +33,23 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            result = super().invoke(ctx)
+            with interruptible():
+                result = super().invoke(ctx)
             sys.stdout.flush()
             return result
         except BrokenPipeError:  # The reader, such as `head`, has had enough.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            ctx.exit(0)
+            ctx.exit(0 if ctx.invoked_subcommand in _ONLY_PRINT else 128 + signal.SIGPIPE)
+        except KeyboardInterrupt:
+            ctx.exit(128 + signal.SIGINT)
+        except click.Abort:
+            click.echo("Nothing was done.", err=True)
+            ctx.exit(2)
         except (SealspanError, OSError) as error:
             message = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
             click.echo("error: " + "\n".join(map(printable, str(message).split("\n"))), err=True)
             ctx.exit(1 if isinstance(error, CheckFailedError) else 2)
-        except (click.ClickException, click.exceptions.Exit, click.Abort):
+        except (click.ClickException, click.exceptions.Exit):
             raise
         except Exception:  # Exit status 1 is kept for evidence that failed.
             logging.exception("sealspan met a fault of its own")

@@ -1,7 +1,9 @@
 """Types that config sections share. A class with a `parse` method is written as text in the file."""
 
+import codecs
 import ipaddress
 from datetime import timedelta
+from pathlib import Path
 from typing import Self
 
 import msgspec
@@ -44,3 +46,8 @@ class Address:
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def read_pem(path: Path) -> bytes:
+    """For gRPC, which unlike OpenSSL stops at a byte-order mark."""
+    return path.read_bytes().removeprefix(codecs.BOM_UTF8)

@@ -109,6 +109,10 @@ def _check_completeness(audit: Audit, trust: Trust, verdict: Verdict) -> None:
         audit.check_against(outside)
     size = max(outside.size for outside in trust.checkpoints)
     verdict.completeness = f"checked against an outside checkpoint, up to record {size - 1}"
+    if min(outside.size for outside in trust.checkpoints) < audit.first_seq:
+        verdict.undecided = f"an outside checkpoint ends before record {audit.first_seq}, in the pruned part"
+        if size < audit.first_seq:
+            verdict.completeness = "not checked: give a newer checkpoint"
 
 
 def _check_tail(audit: Audit, verdict: Verdict) -> None:

@@ -80,7 +80,10 @@ class Audit:
         self.history.check_signature(self.checkpoint)
 
     def check_against(self, outside: Checkpoint) -> None:
-        """Check that the journal extends a checkpoint kept elsewhere, whose size was among `roots_at`."""
+        """Check that the journal extends a checkpoint kept elsewhere, whose size was among `roots_at`.
+
+        One that ends in the pruned part cannot be compared: only its signature is checked.
+        """
         if outside.size > self.frontier.size and outside.origin == self.checkpoint.origin:
             raise DamageError(
                 self.frontier.size,
@@ -88,9 +91,7 @@ class Audit:
                 self.head,
             )
         self.history.check_signature(outside)
-        if outside.size < self.first_seq:
-            raise CheckFailedError(f"the outside checkpoint ends before record {self.first_seq}, in the pruned part")
-        if self.roots[outside.size] != outside.root:
+        if outside.size >= self.first_seq and self.roots[outside.size] != outside.root:
             raise RewrittenError(
                 f"the first {outside.size} records are not those in the outside checkpoint: history was rewritten"
             )

@@ -5,7 +5,7 @@ import os
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import duckdb
@@ -17,6 +17,8 @@ from sealspan.layout import Layout
 from sealspan.shards import is_remote, shards_in
 
 Connection = duckdb.DuckDBPyConnection
+
+_open: "weakref.WeakSet[Connection]" = weakref.WeakSet()
 
 
 def connect(data: str | os.PathLike[str]) -> Connection:
@@ -47,10 +49,17 @@ def open_database() -> Connection:
     spill = tempfile.TemporaryDirectory(prefix="sealspan-")
     connection = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": spill.name})
     weakref.finalize(connection, spill.cleanup)
+    _open.add(connection)
     connection.execute(
         "SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false; SET parquet_metadata_cache = true"
     )
     return connection
+
+
+def interrupt_all() -> None:
+    for connection in list(_open):
+        with suppress(duckdb.ConnectionException):  # It has been closed.
+            connection.interrupt()
 
 
 def create_sources(connection: Connection, locations: Mapping[Table, Sequence[str]]) -> None:

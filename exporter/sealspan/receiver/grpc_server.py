@@ -9,7 +9,7 @@ import grpc
 from google.rpc import error_details_pb2, status_pb2
 
 from sealspan.config import Config
-from sealspan.config.values import Address
+from sealspan.config.values import Address, read_pem
 from sealspan.errors import SealspanError
 from sealspan.receiver.access import Access
 from sealspan.receiver.ingest import Ingest
@@ -83,8 +83,8 @@ class GrpcServer:
         try:
             if not (tls := config.tls):
                 return Address(address.host, self._server.add_insecure_port(str(address)))
-            client_ca = tls.client_ca_file.read_bytes() if tls.client_ca_file else None
-            identity = tls.key_file.read_bytes(), tls.cert_file.read_bytes()
+            client_ca = read_pem(tls.client_ca_file) if tls.client_ca_file else None
+            identity = read_pem(tls.key_file), read_pem(tls.cert_file)
             credentials = grpc.ssl_server_credentials([identity], client_ca, require_client_auth=bool(client_ca))
             return Address(address.host, self._server.add_secure_port(str(address), credentials))
         except RuntimeError:

@@ -63,7 +63,9 @@ def open_copy(data: Path, action_id: str, key_file: Path, body_only: bool) -> No
     key = load_private_key(key_file)
     files = [file for file in list_files(existing_store(data).forensic) if file.action_id == action_id]
     if not files:
-        raise SealspanError("that action has no forensic copy: none was asked for, or it has expired or been erased")
+        raise SealspanError(
+            "no forensic copy has that whole action id: none was asked for, or it has expired or been erased"
+        )
     contents = files[-1].read()
     if contents.recipient != fingerprint(key.public_key()):
         raise SealspanError(f"the copy is encrypted to another key, whose fingerprint is {contents.recipient}")

@@ -37,4 +37,9 @@ def rotate(data: Path, config_file: Path | None) -> None:
     from sealspan.receiver.lifecycle.inbox import submit
     from sealspan.receiver.lifecycle.orders import RotateKey
 
-    click.echo(submit(existing_store(data), load_config(config_file), RotateKey()))
+    config = load_config(config_file)
+    click.echo(submit(existing_store(data), config, RotateKey()))
+    if config.journal.key_file:
+        click.echo(
+            "Back up the store and the new key now: earlier backups can be written only with the old one.", err=True
+        )

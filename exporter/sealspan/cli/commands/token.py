@@ -27,7 +27,7 @@ def command(data: Path, name: str, rights: tuple[str, ...], config_file: Path) -
 
     The token is printed once; only its hash is added to the config file. Restart the receiver to apply it.
     """
-    from sealspan.config import load_config
+    from sealspan.config import ConfigError, load_config
     from sealspan.config.access import LOCAL, NAME_PATTERN
     from sealspan.receiver.access import new_token, token_hash
 
@@ -37,8 +37,15 @@ def command(data: Path, name: str, rights: tuple[str, ...], config_file: Path) -
     load_config(config_file)
     token = new_token()
     with config_file.open("a", encoding="utf-8") as file:
+        length = file.tell()
         file.write(f'\n[[access.callers]]\nname = "{name}"\nrights = {json.dumps(rights)}\n')
         file.write(f'token_sha256 = "{token_hash(token)}"\n')
+        file.flush()
+        try:
+            load_config(config_file)
+        except ConfigError as error:
+            file.truncate(length)
+            raise ConfigError(f"nothing was added, as an [[access.callers]] table would not fit: {error}") from None
     click.echo(token)
     click.echo(f"Added {name} to {config_file}. On the sender, set", err=True)
     click.echo("  OTEL_EXPORTER_OTLP_HEADERS=authorization=Bearer%20<the token above>", err=True)

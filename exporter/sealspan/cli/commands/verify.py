@@ -88,8 +88,8 @@ def _verify_bundle(path: Path, trust: "Trust", report: Path | None) -> "Verdict"
         return verify_bundle(path, trust)
     from sealspan.evidence.report.page import verify_and_report
 
-    if report.exists() and report.samefile(path):
-        raise SealspanError("the report would replace the bundle: give it another name")
+    if report.is_file() and (report.samefile(path) or report.suffix.lower() not in (".html", ".htm")):
+        raise SealspanError(f"the report would replace {report}: give it another name, ending in .html")
     verdict = verify_and_report(path, trust, report)
     if verdict.failure:
         click.echo("No report was written, since the bundle did not verify.", err=True)

@@ -81,7 +81,7 @@ class Feed:
         """Write each journal's records in the given range, or from its cursor to the end of that range."""
         for path, seqs in journals.items():
             journal = JournalReader(path)
-            start = max(self._cursor.next_in(journal) or 0, seqs.start)
+            start = self._cursor.next_in(journal) or seqs.start  # A `--since` that has moved on must leave no gap.
             self.write(journal.checkpoint.origin, journal.records(start, seqs.stop))
 
     def follow(self, journals: Mapping[Path, range]) -> None:

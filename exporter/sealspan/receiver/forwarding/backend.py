@@ -19,6 +19,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from sealspan.config import ConfigError
 from sealspan.config.forward import ForwardConfig
+from sealspan.config.values import read_pem
 from sealspan.errors import SealspanError, UnavailableError
 
 TIMEOUT_SECONDS = 30
@@ -57,9 +58,7 @@ class GrpcBackend:
         options = [("grpc.max_reconnect_backoff_ms", 5000)]
         compression = grpc.Compression.Gzip if config.compression == "gzip" else None
         if url.scheme == "https":
-            files = (
-                path.read_bytes() if path else None for path in (config.ca_file, config.key_file, config.cert_file)
-            )
+            files = (read_pem(path) if path else None for path in (config.ca_file, config.key_file, config.cert_file))
             self._channel = grpc.secure_channel(target, grpc.ssl_channel_credentials(*files), options, compression)
         else:
             self._channel = grpc.insecure_channel(target, options, compression)
