@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sealspan_processors.canonical import canonical_from_fields
-from sealspan_processors.fields import MAX_FIELD_LENGTH, as_integer, as_text, as_texts
+from sealspan_processors.fields import MAX_FIELD_LENGTH, as_integer, as_text, as_texts, host_and_port
 from sealspan_processors.infer import InferenceRules, http_target, infer
 from sealspan_processors.span import KIND_CLIENT, KIND_PRODUCER, JsonObject, Span
 from sealspan_processors.timestamps import format_time
@@ -67,6 +67,8 @@ def _declared(span: Span, attributes: JsonObject) -> JsonObject:
     action, outcome = body.setdefault("action", {}), body.setdefault("outcome", {})
     if "host" not in action:
         action = body["action"] = http_target(attributes) | action
+    else:
+        _respell_host(action)
     if "state" in outcome and outcome["state"] not in STATES:
         outcome["reported_state"] = outcome.pop("state")
     if not ("action_id" in action and "host" in action and "state" in outcome):
@@ -79,8 +81,17 @@ def _approval(span: Span, attributes: JsonObject) -> JsonObject:
     approval = body.setdefault("approval", {})
     if "action_id" not in approval and (action_id := as_text(attributes.get("action.action_id"))):
         approval["action_id"] = action_id
+    if "host" in approval:
+        _respell_host(approval)
     _note_missing(body, "approval.action_id", "approval.decision")
     return body
+
+
+def _respell_host(target: JsonObject) -> None:
+    if (host := target["host"]).endswith(".") or ":" in host:
+        target["host"], port = host_and_port(host)
+        if port:
+            target.setdefault("port", port)
 
 
 def _note_missing(body: JsonObject, *keys: str) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sealspan_processors.span import json_text
+from sealspan_processors.span import MARKER_PREFIX, json_text
 
 MAX_FIELD_LENGTH = 8192
 MAX_LIST_LENGTH = 256
@@ -30,3 +30,13 @@ def as_integer(value: Any) -> int | None:
 def as_texts(value: Any) -> list[str] | None:
     members = value if isinstance(value, list) else [value]
     return list(filter(None, map(as_text, members[:MAX_LIST_LENGTH]))) or None
+
+
+def host_and_port(address: str) -> tuple[str, int | None]:
+    """The one spelling of a host that rules and filters see, and the port if one was attached."""
+    if MARKER_PREFIX in address:
+        return address, None
+    host, colon, digits = address.rpartition(":")
+    if colon and (":" not in host or host.endswith("]")) and (port := as_integer(digits)):
+        return host.strip("[]").rstrip(".").lower(), port
+    return address.strip("[]").rstrip(".").lower(), None

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import msgspec
 import orjson
 
-from sealspan_processors.fields import as_integer, as_text
+from sealspan_processors.fields import as_integer, as_text, host_and_port
 from sealspan_processors.span import KIND_CLIENT, KIND_PRODUCER, MARKER_PREFIX, STATUS_ERROR, JsonObject, Span, present
 
 Channel = Literal["http", "database", "messaging", "rpc"]
@@ -64,7 +64,7 @@ def http_target(attributes: JsonObject) -> JsonObject:
     url = _URL.match(_first(attributes, "url.full", "http.url") or "")
     assert url  # Every part of the pattern is optional.
     scheme = (url["scheme"] or _first(attributes, "url.scheme", "http.scheme") or "").lower()
-    host, port = (url["host"], as_integer(url["port"])) if url["host"] else _peer(attributes)
+    host, port = (host_and_port(url["host"])[0], as_integer(url["port"])) if url["host"] else _peer(attributes)
     path = (
         _first(attributes, "url.template")
         or url["path"]
@@ -74,7 +74,7 @@ def http_target(attributes: JsonObject) -> JsonObject:
     return present(
         method=_first(attributes, "http.request.method_original", "http.request.method", "http.method"),
         protocol=scheme,
-        host=_plain_host(host),
+        host=host,
         port=port or _DEFAULT_PORTS.get(scheme),
         path_template=path and _MARKER.sub("{id}", path),
     )
@@ -112,20 +112,14 @@ _OTHER_SOURCES = {
 def _other_target(channel: Channel, attributes: JsonObject) -> JsonObject:
     protocol, method, path = (_first(attributes, *keys) for keys in _OTHER_SOURCES[channel])
     host, port = _peer(attributes)
-    return present(protocol=protocol, method=method, path_template=path, host=_plain_host(host), port=port)
+    return present(protocol=protocol, method=method, path_template=path, host=host, port=port)
 
 
 def _peer(attributes: JsonObject) -> tuple[str | None, int | None]:
     host = _first(attributes, "server.address", "net.peer.name", "http.host", "network.peer.address", "net.peer.ip")
     port = as_integer(_first(attributes, "server.port", "net.peer.port", "network.peer.port"))
-    if host and host.count(":") == 1 and MARKER_PREFIX not in host:
-        host, _, attached = host.partition(":")
-        port = port or as_integer(attached)
-    return host, port
-
-
-def _plain_host(host: str | None) -> str | None:
-    return host if not host or MARKER_PREFIX in host else host.strip("[]").lower()
+    host, attached = host_and_port(host) if host else (None, None)
+    return host, port or attached
 
 
 def _outcome(span: Span, attributes: JsonObject, action: JsonObject) -> JsonObject:

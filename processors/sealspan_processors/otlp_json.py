@@ -132,6 +132,8 @@ def decode_json_request(body: bytes) -> otlp.Request:
         raise MalformedRequestError("sealspan accepts only traces, and this holds logs or metrics")
     if document.misspelt_resource_spans or any(g.misspelt_scope_spans or g.retired_scope_spans for g in groups):
         raise MalformedRequestError("OTLP/JSON lists spans under resourceSpans and scopeSpans, spelled exactly so")
+    if document.resource_spans is None and b'"traceId"' in body:
+        raise MalformedRequestError("OTLP/JSON has resourceSpans at the top, and this holds its spans elsewhere")
     request, converter = otlp.Request(), _Converter()
     try:
         for group in groups:

@@ -1,4 +1,5 @@
 import subprocess
+from pathlib import PurePosixPath
 
 import pytest
 from hypothesis import given, settings
@@ -16,6 +17,11 @@ def test_a_real_shell_gets_each_argument_as_it_was_given(words, suffix):
     command = fill("printf '%s\\0' {words} --name={suffix}", {"words": words, "suffix": suffix})
     output = subprocess.run(["sh", "-c", command], capture_output=True, check=True).stdout.decode()
     assert output.split("\0")[:-1] == [*words, f"--name={suffix}"]
+
+
+def test_a_number_before_a_redirection_stays_a_word():
+    command = fill("echo {path} {n}>&2", {"path": PurePosixPath("/a b"), "n": 1})
+    assert subprocess.run(["sh", "-c", command], capture_output=True).stderr == b"/a b 1\n"
 
 
 def test_the_shells_own_braces_are_left_alone():
@@ -53,6 +59,8 @@ def test_a_place_where_quoting_would_not_hold_is_refused(template):
         ("echo", {"x": "a"}, "no place"),
         ("echo {x}", {"x": "\0"}, "NUL"),
         (" ", {}, "empty"),
+        ("echo {x}", {"x": b"bytes"}, "{x} must be text"),
+        ("echo {x}", {"x": [None]}, "{x} must be text"),
     ],
 )
 def test_mistakes_are_named(template, arguments, cause):

@@ -57,6 +57,13 @@ def host(tmp_path_factory):
         yield server.listening_on(port)
 
 
+def test_a_missing_identity_file_is_passed_over(executor, host, tmp_path):
+    (config := tmp_path / "config").write_text(
+        f"IdentityFile {tmp_path}/absent\n{(host.folder / 'config').read_text()}"
+    )
+    assert host.client(executor, config=config).run("db-1", "printf ok").stdout == b"ok"
+
+
 def test_an_alias_is_resolved_and_arguments_stay_text(audit, executor, host):
     result = host.client(executor).run("db-1", "printf %s {text}", {"text": AWKWARD})
 

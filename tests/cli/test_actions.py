@@ -105,3 +105,14 @@ def test_only_a_table_stops_early_and_it_says_so(store, monkeypatch):
     assert (len(first.stdout.splitlines()), "older ones" in first.stderr) == (4, True)
     assert (len(rest.stdout.splitlines()), rest.stderr) == (4, "")
     assert len(json.loads(cli("actions", "--data", data, "--format", "json").stdout)) == 3
+
+
+def test_a_trace_stands_for_its_part_of_a_named_run(store):
+    data, _ = store
+    [web] = json.loads(cli("actions", "--data", data, "--format", "json", "--run", "run_first").stdout)
+    assert json.loads(cli("actions", "--data", data, "--format", "json", "--run", web["trace_id"]).stdout) == [web]
+
+
+@pytest.mark.parametrize("options", [["--since", "1h", "--until", "2h"], ["--host", "https://deploy.example"]])
+def test_filters_that_cannot_match_do_not_pass_a_check(store, options):
+    assert cli("findings", "--fail", "--data", store[0], *options).exit_code == 2

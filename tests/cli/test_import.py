@@ -91,3 +91,12 @@ def test_a_bad_file_is_named_and_the_others_kept(tmp_path, name, content, cause)
     assert (result.exit_code, names) == (2, ["zoë 1", "zoë 2"])
     assert name in result.stderr
     assert cause in result.stderr
+
+
+def test_a_cut_gzip_keeps_every_whole_line(tmp_path):
+    line = '{"resourceSpans":[{"scopeSpans":[{"spans":[{"traceId":"%032x","spanId":"%016x"}]}]}]}\n'
+    (path := tmp_path / "cut.jsonl.gz").write_bytes(
+        gzip.compress("".join(line % (n, n) for n in (1, 2, 3)).encode())[:-8]
+    )
+    result = cli("import", "--data", tmp_path / "data", path)
+    assert (result.exit_code, "3 spans stored" in result.output, "cut.jsonl.gz:4" in result.output) == (2, True, True)

@@ -71,7 +71,7 @@ CASES = {
     "a hidden exit status": (tool("a")(declared("exit", attributes={"outcome.exit_status": 1})), ["hidden_failure"]),
     "a reported failure": (nested(mcp_client("a"), mcp_server("a", failed=True), http(status=500)), []),
     "an outer tool hides it": (nested(tool("a"), tool("b", failed=True), http(status=500)), ["hidden_failure"]),
-    "a failure made good": (tool("a")(http(status=503), http()), []),
+    "a failure made good, or the next item": (tool("a")(http(status=503), http()), ["hidden_failure"]),
     "a probe": (tool("a")(http(method="GET", status=404)), []),
     "a tool that only queues": (queued, []),
     "does not answer for its job": (Work(kind=CONSUMER, links=(queued,))(http(status=500)), []),
@@ -111,6 +111,11 @@ def test_an_action_in_flight_is_only_a_note(graph):
     assert flying["detail"] == lost["detail"] + "; it may still be in flight"
 
 
+def test_a_failure_before_a_like_success_is_only_a_note(graph):
+    roots = (CASES[case][0] for case in ("a hidden failure", "a failure made good, or the next item"))
+    assert [graph.one("findings", trace_id=root.trace_id)["severity"] for root in roots] == ["warning", "note"]
+
+
 def test_the_policy_is_the_one_in_force_on_arrival(graph):
     ids = ("before the policy", "unapproved", "after the policy")
     assert [graph.one("actions", action_id=name)["approval_required"] for name in ids] == [False, True, False]
@@ -142,5 +147,5 @@ def test_a_blind_spot_of_a_whole_service_is_one_note(tmp_path):
 
 def test_the_command_knows_every_kind():
     definition = view_definitions()["all_findings"]
-    written = set(re.findall(r"(?:owner,|SELECT) '(\w+)', (?:'warning'|'note'|if\(settled)", definition))
+    written = set(re.findall(r"(?:owner,|SELECT) '(\w+)', (?:'warning'|'note'|if\((?:settled|later))", definition))
     assert written | {"approval_denied", "approval_revoked"} == set(KINDS)

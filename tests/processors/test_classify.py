@@ -154,3 +154,19 @@ def test_a_broken_or_too_deep_value_costs_only_itself():
 def test_a_small_request_cannot_stand_for_gigabytes():
     with pytest.raises(RequestTooLargeError):
         process(request(*(span() for _ in range(1000)), service="word " * 100_000))
+
+
+@pytest.mark.parametrize(
+    ("sent", "host", "port"),
+    [
+        ("db.example.", "db.example", None),
+        ("db.example:8443", "db.example", 8443),
+        ("[::1]:22", "::1", 22),
+        ("::1", "::1", None),
+    ],
+)
+def test_a_host_has_one_spelling_for_rules_to_match(sent, host, port):
+    declared = span("POST", {"edge_type": "external_action", "action.host": sent})
+    for one in (declared, client({"http.request.method": "POST", "server.address": sent})):
+        found = bodies(one)["action"]["action"]
+        assert (found["host"], found.get("port")) == (host, port)

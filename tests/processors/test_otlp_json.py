@@ -211,6 +211,12 @@ def test_an_empty_request_is_fine(body):
     assert (stored(body).spans, stored(body).rejected) == ([], 0)
 
 
+def test_spans_in_another_wrapping_are_refused_rather_than_ignored():
+    for body in (b'{"result": %b}' % document({}), document({}).replace(b"resourceSpans", b"batches")):
+        with pytest.raises(MalformedRequestError, match="at the top"):
+            stored(body)
+
+
 @pytest.mark.parametrize(
     "body",
     [

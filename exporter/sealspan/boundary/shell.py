@@ -3,10 +3,12 @@
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from pathlib import PurePath
 
 from sealspan.boundary.errors import BoundaryError
 
-Argument = str | int | Sequence[str | int]
+Word = str | int | float | PurePath
+Argument = Word | Sequence[Word]
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([A-Za-z_]\w*)\}")
 # Inside these, the shell reads quotes by other rules. Where they end takes a full parser to tell.
@@ -30,7 +32,11 @@ def fill(template: str, arguments: Mapping[str, Argument]) -> str:
             )
         unused.discard(name)
         value = arguments[name]
-        return " ".join(map(_quote, [value] if isinstance(value, str | int) else value))
+        words = value if isinstance(value, Sequence) and not isinstance(value, str | bytes | bytearray) else [value]
+        if not all(isinstance(word, Word) for word in words):
+            raise BoundaryError(f"the argument for {{{name}}} must be text, a number or a path, or a list of those")
+        before_redirection = template.startswith(("<", ">"), found.end())
+        return " ".join(_quote(str(word), before_redirection) for word in words)
 
     command = _PLACEHOLDER.sub(quoted, template)
     if unused:
@@ -40,10 +46,11 @@ def fill(template: str, arguments: Mapping[str, Argument]) -> str:
     return command
 
 
-def _quote(value: str | int) -> str:
-    # shlex leaves these bare, yet `A=b` can be an assignment, and `a,b` can complete a brace expansion.
-    quoted = shlex.quote(str(value))
-    return f"'{quoted}'" if not quoted.startswith("'") and re.search(r"[=,]|\.\.", quoted) else quoted
+def _quote(word: str, before_redirection: bool) -> str:
+    # shlex leaves these bare, yet `A=b` can be an assignment, `a,b` a brace expansion, and the 2 of `2>` a descriptor.
+    if (quoted := shlex.quote(word)) == word and (before_redirection or re.search(r"[=,]|\.\.", word)):
+        return f"'{word}'"
+    return quoted
 
 
 def _inside_quotes(before: str) -> bool:

@@ -93,7 +93,9 @@ class SSH:
         command = fill(template, arguments or {})
         account, _, alias = host.rpartition("@")
         settings = {**self._settings, "host": alias, "username": account or ()}
-        options = await asyncio.to_thread(_read_config, settings)
+        options = await asyncio.to_thread(_read_config, settings | {"client_keys": None})
+        if not self._credential:
+            settings |= await asyncio.to_thread(_without_missing_keys, options)
         operation = self._resolve(options, template, command, stdin)
         exchange = _Exchange(operation, settings, self._credential, timeout, self._max_output)
         return await self._executor.perform(exchange, self._retry, Asyncio())
@@ -136,6 +138,13 @@ def _read_config(settings: dict[str, Any]) -> asyncssh.SSHClientConnectionOption
     if options.known_hosts is None:
         raise BoundaryError("the ssh config turns off host key checks (UserKnownHostsFile none): pass known_hosts=")
     return options
+
+
+def _without_missing_keys(options: asyncssh.SSHClientConnectionOptions) -> dict[str, Any]:
+    """OpenSSH passes over an IdentityFile that is not there, where asyncssh stops."""
+    named = options.config.get("IdentityFile")
+    present = [name for name in named if Path(name).expanduser().exists()] if isinstance(named, list) else []
+    return {"client_keys": present, "ignore_encrypted": True} if present else {}
 
 
 class _Exchange:

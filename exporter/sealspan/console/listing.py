@@ -122,8 +122,8 @@ def _find(connection: Connection, text: str) -> str:
 
 
 def _guesses(text: str) -> list[dict[str, Any]]:
-    if address := re.match(r"https?://([^/?#]+)(/[^?#]+)?", text):
-        return [{"host": address[1], "path": address[2]}]
     if text.startswith("/"):
         return [{"path": text}]
-    return [{name: f"*{text}*"} for name in ("host", "credential", "tool")]
+    address = re.match(r"(?:https?://)?(?:[^/?#]*@)?([^/?#]*)(/[^?#]+)?", text)
+    place = {"host": address[1], "path": address[2]} if address and "/" in text else {"host": f"*{text}*"}
+    return [place, *({name: f"*{text}*"} for name in ("credential", "tool"))]

@@ -27,12 +27,12 @@ class Selection:
     @classmethod
     def of(cls, request: web.Request) -> Self:
         typed = {name: text for name in _FIELDS if (text := request.query.get(name, "").strip())}
+        if "state" in typed:
+            typed["state"] = ",".join(filter(None, request.query.getall("state")))
         return cls(typed, page_number(request), datetime.now(UTC))
 
     def filters(self) -> Filters:
         since, until = (parse_moment(self.typed[name]) if name in self.typed else None for name in ("since", "until"))
-        if since and until and since >= until:
-            raise SealspanError("“Since” must be earlier than “Until”")
         states = tuple(self.typed["state"].split(",")) if "state" in self.typed else ()
         if not set(states) <= set(STATES):
             raise SealspanError(f"a state is one of {', '.join(STATES)}")

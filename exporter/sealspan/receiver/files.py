@@ -20,6 +20,8 @@ _GZIP_MAGIC = b"\x1f\x8b"
 _UTF8_MARK = b"\xef\xbb\xbf"
 _ONE_LINE_REQUEST = re.compile(rb'\s*\{\s*"resource(?:Spans|Logs|Metrics)"')
 _LENGTH_BYTES = 4
+_GZIP_ERRORS = (EOFError, zlib.error, gzip.BadGzipFile)
+_GZIP_PROBLEM = "the gzip data is cut short or damaged"
 
 
 class FileRequest(NamedTuple):
@@ -45,8 +47,8 @@ def read_requests(
                 yield item
                 if file.seekable():
                     progress(file.tell())
-    except (EOFError, zlib.error, gzip.BadGzipFile):
-        yield FileRequest(str(path), problem="the gzip data is cut short or damaged")
+    except _GZIP_ERRORS:
+        yield FileRequest(str(path), problem=_GZIP_PROBLEM)
     except OSError as error:
         yield FileRequest(str(path), problem=error.strerror or "it cannot be read")
 
@@ -82,17 +84,23 @@ def _framed(path: Path, stream: BufferedReader, limit: int) -> Iterator[FileRequ
 def _json(path: Path, stream: BufferedReader, limit: int) -> Iterator[FileRequest]:
     """Requests one to a line, or spread over lines as a formatter leaves them."""
     gathered, first_line = bytearray(), 1
-    for number, line in enumerate(_lines(stream, limit), 1):
-        if gathered and _opens_request(line, gathered):
-            yield _decoded(f"{path}:{first_line}", bytes(gathered), _from_json, limit)
-            gathered.clear()
-        if not gathered:
-            first_line = number
-        if len(gathered) <= limit and (gathered or line.strip()):
-            gathered += line
+    number, damage = 0, None
+    try:
+        for number, line in enumerate(_lines(stream, limit), 1):
+            if gathered and _opens_request(line, gathered):
+                yield _decoded(f"{path}:{first_line}", bytes(gathered), _from_json, limit)
+                gathered.clear()
+            if not gathered:
+                first_line = number
+            if len(gathered) <= limit and (gathered or line.strip()):
+                gathered += line
+    except _GZIP_ERRORS:
+        damage = FileRequest(f"{path}:{number + 1}", problem=_GZIP_PROBLEM)
     if gathered:
         yield _decoded(f"{path}:{first_line}", bytes(gathered), _from_json, limit)
-    else:
+    if damage:
+        yield damage
+    elif not gathered:
         yield FileRequest(str(path), problem="the file is empty")
 
 

@@ -23,7 +23,10 @@ from sealspan_processors.pipeline import Pipeline
 Encoding = Literal["protobuf", "json"]
 
 BYTES_IN_FLIGHT = 32 * MIB
-WHY_REJECTED = "a span needs a trace id of 16 bytes and a span id of 8, not all zero, and fields of the right types"
+WHY_REJECTED = (
+    "a span needs a trace id of 16 bytes and a span id of 8, not all zero, in JSON as hex, "
+    "and fields of the right types"
+)
 
 
 class OverloadedError(UnavailableError):

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
+from sealspan.errors import SealspanError
+
 _TEMPLATE_AS_PATTERN = r"regexp_replace(regexp_escape(path_template), '\\\{[^/]*?\\\}', '[^/]+', 'g')"
 
 
@@ -25,6 +27,13 @@ class Filters:
     until: datetime | None = None
     """By the receiver's clock: one of the action's records arrived in this time."""
     model_calls: bool = True
+
+    def __post_init__(self) -> None:
+        # Either would match nothing, and so let `findings --fail` pass.
+        if self.since and self.until and self.since >= self.until:
+            raise SealspanError("the time range is empty: since must be earlier than until")
+        if self.host and "/" in self.host:
+            raise SealspanError("a host has no scheme or path: give its name alone, with a port if you like")
 
     def names_actions(self) -> bool:
         """Whether anything but time is asked for."""
@@ -60,7 +69,7 @@ class Filters:
         if self.tool is not None:
             conditions.append("len(list_filter(tool_chain, lambda tool: regexp_full_match(tool, $tool))) > 0")
         if self.run is not None:
-            conditions.append("root_run_id = $run")
+            conditions.append("$run IN (root_run_id, trace_id)")
         if self.states:
             conditions.append("state IN $states")
         if not self.model_calls:
@@ -70,7 +79,7 @@ class Filters:
     def parameters(self, query: str) -> dict[str, Any]:
         """The values that this query uses: DuckDB refuses any others."""
         values = {
-            "host": _pattern(re.sub(r"^\[(.*)\]", r"\1", self.host or "")),
+            "host": _pattern(re.sub(r"^\[(.*)\]", r"\1", self.host or "").rstrip(".")),
             "path": _pattern((self.path or "").rstrip("/")),
             "literal_path": self.path,
             "credential": _pattern(self.credential or ""),

@@ -95,13 +95,15 @@ on_actions (action_id, owner, kind, severity, topic, detail) AS (
         AND (made.host <> send.host OR made.port <> send.port OR made.credential_ref <> send.credential_ref)
 
     UNION ALL
-    SELECT action_id, owner, 'hidden_failure', 'warning', NULL, concat(
+    -- With ids and query values masked, a retry that worked looks the same as the next item of a loop.
+    SELECT action_id, owner, 'hidden_failure', if(later_succeeded, 'note', 'warning'), if(later_succeeded, target, NULL), concat(
         list_filter(wrappers, lambda call: NOT call.failed)[-1].tool, ' reported success, but ', target, ' ',
-        coalesce('ended in HTTP ' || http_status, 'ended in exit status ' || exit_status, ending(state)))
+        coalesce('ended in HTTP ' || http_status, 'ended in exit status ' || exit_status, ending(state)),
+        CASE WHEN later_succeeded THEN '; a like request, perhaps a retry, then succeeded' END)
     FROM summaries LEFT JOIN alike USING (action_id, owner)
     WHERE failed AND list_contains(list_transform(wrappers, lambda call: call.failed), false)
-        -- Tools probe with reads, and retry, as a matter of course.
-        AND NOT (evidence = 'inferred' AND (only_reads OR coalesce(later_succeeded, false)))
+        -- Tools probe with reads as a matter of course.
+        AND NOT (evidence = 'inferred' AND only_reads)
 
     UNION ALL
     SELECT action_id, owner, 'unverified_context', 'warning', NULL,
