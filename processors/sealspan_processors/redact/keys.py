@@ -27,6 +27,8 @@ class Kind(Enum):
     HEADER = auto()
     HEADERS = auto()
     PROMPT = auto()
+    MODEL_SETTINGS = auto()
+    """The rest of a request to a model, where parts of the prompt turn up."""
     SECRET = auto()
     DROPPED = auto()
 
@@ -50,7 +52,7 @@ TOOL_OR_MODEL_KEYS = words("""
     input.value output.value traceloop.entity.input traceloop.entity.output mlflow.spanInputs mlflow.spanOutputs
     langfuse.observation.input langfuse.observation.output lmnr.span.input lmnr.span.output gen_ai.prompt
     gen_ai.completion braintrust.input_json braintrust.output_json braintrust.input braintrust.output
-    agentops.entity.input agentops.entity.output
+    agentops.entity.input agentops.entity.output gen_ai.task.input gen_ai.task.output
 """)
 MODEL_KEY = "gen_ai.request.model"
 _SPAN_KIND_KEYS = (
@@ -64,7 +66,8 @@ _PROMPT = re.compile(
     r"|^(?:gen_ai|llm|ai)\.(?:messages|choices|completions?|input|output|content|values?|event\.content"
     r"|retrieval\.(?:query|documents)|(?:request|response|result)\.(?:text|object|reasoning|content|input|output"
     r"|instructions|body))(?:$|\.)"
-    r"|^(?:embedding\.embeddings\.\d+\.embedding\.text|reranker\.query|langfuse\.trace\.(?:input|output))$"
+    r"|^(?:embedding\.embeddings\.\d+\.embedding\.(?:text|vector)|ai\.embeddings?)$"
+    r"|^(?:reranker\.query|langfuse\.trace\.(?:input|output))$"
     r"|^(?:retrieval|reranker)\.\w+\.\d+\.document\.content$|^gcp\.vertex\.agent\.(?:llm_request|llm_response|data)$"
     r"|^(?:request_data|response_data|final_result|raw_input|completion)$"
 )
@@ -83,7 +86,11 @@ _PATTERNS = {
     Kind.IDENTITY: r"(?:actor|upstream)\..*|approval\.(?:approver|host)|action\.(?:account|host|idempotency_key)",
     Kind.REFERENCE: r"(?:.*[._])?credential_ref",
     Kind.NAMES: r".*[._](?:header_names|names|keys|fields|columns)",
-    Kind.HEADERS: r".*(?:http|request|response|req|res|message|messaging)[._]headers|(?:rpc|grpc)\.(?:\w+\.)*metadata",
+    Kind.HEADERS: (
+        r".*(?:http|request|response|req|res|message|messaging|gen_ai|llm|extra|default)[._]headers"
+        r"|(?:rpc|grpc)\.(?:\w+\.)*metadata"
+    ),
+    Kind.MODEL_SETTINGS: r"(?:.*[._])?(?:invocation|model_request)_param(?:eter)?s",
     Kind.QUERY: r"url\.(?:query|fragment)|http\.(?:request\.)?(?:query(?:[._]string)?|fragment)",
     Kind.QUERY_VALUE: r"(?:url|http|http\.request)\.query(?:_params)?\..+",
     Kind.STATEMENT: r"(?:db|sql|db\.sql)\.(?:statement|query(?:\.text)?)|(?:db\.)?sql|graphql\.(?:document|source)",

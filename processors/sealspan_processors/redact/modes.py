@@ -2,7 +2,7 @@
 
 import re
 
-from sealspan_processors.redact.detectors import statements, urls
+from sealspan_processors.redact.detectors import messages, statements, urls
 from sealspan_processors.redact.extents import quoted
 from sealspan_processors.redact.keys import Kind, header_kind
 from sealspan_processors.redact.scan import Scan
@@ -61,6 +61,7 @@ MODES = {
     Kind.STATEMENT: Mode(shape=statements.statement),
     Kind.BAGGAGE: Mode(shape=_baggage),
     Kind.HEADERS: Mode(shape=_headers),
+    Kind.MODEL_SETTINGS: Mode(shape=messages.model_settings),
 }
 
 MASKED_WHOLE = {Kind.SECRET: "secret", Kind.HEADER: "header", Kind.PARAMETER: "sql", Kind.QUERY_VALUE: "query"}

@@ -239,3 +239,24 @@ def test_text_encoded_too_many_times_is_masked():
 )
 def test_an_approver_is_shown_all_but_recognised_secrets(text, shown):
     assert redactor().recognised(text) == shown
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "kept"),
+    [
+        ("gen_ai.task.input", '{"inputs": {"q": "walnut"}}', ""),
+        ("gen_ai.task.output", '{"outputs": "walnut"}', ""),
+        ("gen_ai.headers", "{'X-Gateway': 'walnut', 'Accept': 'json'}", "'Accept': 'json'"),
+        ("llm.invocation_parameters", '{"suffix": "walnut", "model": "m"}', '"model": "m"'),
+        ("llm.invocation_parameters", '{"prompt": {"variables": {"a": "walnut"}}, "seed": 7}', '"seed": 7'),
+        ("llm.invocation_parameters", '{"prediction": {"content": "walnut"}, "seed": 7}', '"seed": 7'),
+        ("model_request_parameters", '{"instruction_parts":[{"content":"walnut"}],"mode":"text"}', '"mode":"text"'),
+        ("ai.embeddings", ["walnut"], ""),
+        ("embedding.embeddings.0.embedding.vector", ["walnut"], ""),
+    ],
+)
+def test_what_a_model_call_carries_beside_its_messages_goes(key, value, kept):
+    redacted = stored(key, value)
+    assert "walnut" not in str(redacted)
+    assert kept in redacted
+    assert stored(key, redacted) == redacted

@@ -3,7 +3,7 @@
 import re
 
 from sealspan_processors.redact.extents import QUOTE, bracketed_end, quoted
-from sealspan_processors.redact.scan import Detector, Scan
+from sealspan_processors.redact.scan import Detector, Scan, following
 
 _ROLE = rf"{QUOTE}role{QUOTE}: ?{QUOTE}(?:system|developer|user|assistant|model|human){QUOTE}"
 _CONTENT = rf"{QUOTE}(?:content|parts){QUOTE}: ?"
@@ -21,4 +21,28 @@ def _message(scan: Scan, start: int, end: int) -> int:
     return scan.cut(end, bracketed_end(text, end), "prompt") if has_role and text.startswith("[", end) else end
 
 
-DETECTORS = (Detector(_CONTENT, _message, strict_only=True),)
+_PROMPT_SETTING = re.compile(
+    r"""["'](?:instruction_parts|instructions|system|system_instruction|prompt|prompted_output_template|prediction"""
+    r"""|suffix|input|messages|contents)["']: ?"""
+)
+
+
+def model_settings(scan: Scan) -> None:
+    """Mask the members of a model's settings that carry text for it to read."""
+    text, position = scan.text, 0
+    while name := _PROMPT_SETTING.search(text, position):
+        position = name.end()
+        if content := quoted(text, position):
+            position = scan.cut(*content, "prompt")
+        elif text.startswith(("[", "{"), position):
+            position = scan.cut(position, bracketed_end(text, position), "prompt")
+
+
+# An output parser quotes the whole completion that it could not read.
+_UNPARSED = r"Invalid json output: |(?:Could not parse|Failed to parse \w+ from) (?:LLM output:|completion) "
+_COMPLETION = r"(?s).*?(?=(?:\n|\\n)For troubleshooting, visit|\Z)"
+
+DETECTORS = (
+    Detector(_CONTENT, _message, strict_only=True),
+    following("prompt", _UNPARSED, _COMPLETION, strict_only=True),
+)

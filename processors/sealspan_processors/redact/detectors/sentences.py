@@ -2,8 +2,8 @@
 
 import re
 
-from sealspan_processors.redact.detectors.named import RULE, name_at
-from sealspan_processors.redact.extents import QUOTE, bare_end, quoted
+from sealspan_processors.redact.detectors.named import RULE, mask_value, name_at
+from sealspan_processors.redact.extents import QUOTE, bare_end, bracketed_end, quoted
 from sealspan_processors.redact.names import NAME_TRIGGER, Sensitivity
 from sealspan_processors.redact.scan import Detector, Scan
 from sealspan_processors.redact.shapes import REMARKS, is_opaque, is_unlike_a_word
@@ -13,6 +13,7 @@ _VERB = r" (?:provided|given|value|used|(?:is |was |has been )?(?:set|changed|re
 _LINK = rf"(?:{_WHOSE})?{_VERB}:?|{_WHOSE}:"
 _LINKED = re.compile(rf"(?P<link>{_LINK.replace('+', '{1,64}')})?[ \t]++")
 _FIELD_OR_TIME = re.compile(r"[a-z_.]+=[^=]|\d{4}-\d\d-\d\d|\(")
+_ITS_VALUE = ", value: "
 _NOT_NOUNS = ("ed", "ing", "ly", "ble", "ive", "ory", "ary", "ten", "ure")
 
 
@@ -48,9 +49,19 @@ def _is_given(name: str, sensitivity: Sensitivity, link: str, value: str, is_quo
     return (is_code and name != "pass") or (is_unlike_a_word(value) and "://" not in value and not value.isdigit())
 
 
+def _refused_parameter(scan: Scan, _start: int, end: int) -> int:
+    """A validator names a parameter, then quotes what it was given."""
+    text = scan.text
+    if not (sensitivity := name_at(scan, end - len(_ITS_VALUE))[2]):
+        return end
+    value_end = bracketed_end if text.startswith(("{", "[", "("), end) else bare_end
+    return mask_value(scan, *(quoted(text, end) or (end, value_end(text, end))), sensitivity)
+
+
 # Most mentions of a secret are only talk, so a trigger asks for a value that no sentence would hold.
 _UNLIKE_A_WORD = rf"(?:{QUOTE}|[^\s]*[0-9!@#$%^&*+=~]|[^\s]*[a-z][A-Z]|[^\s]{{16}})"
 
 DETECTORS = (
     Detector(rf"{NAME_TRIGGER}(?:{_LINK})?[ \t]+{_UNLIKE_A_WORD}|(?i:pass(?:word|phrase|code))(?:{_LINK}) ", _sentence),
+    Detector(rf"for parameter [\w.\[\]]+{_ITS_VALUE}", _refused_parameter),
 )
