@@ -20,10 +20,15 @@ from tests.support.graph import CLIENT, Graph, Work, declared, http, mcp_client,
 from tests.support.otlp import CAPTURES, DATA, build_store, open_store
 
 MCP = "https://tools.example/rpc"
+CHAT = "https://models.example/v1/chat/completions"
 
 
 def model(**attributes):
     return Work("model", {key.replace("__", "."): value for key, value in attributes.items()})
+
+
+def chat_at(start):
+    return replace(model(gen_ai__operation__name="chat"), start=start)
 
 
 def case(root, *classes):
@@ -45,6 +50,12 @@ CLASSES = {
     "another reporter's model": case(model(gen_ai__operation__name="chat")(http(reporter="other")), "action"),
     "a model, instrumented twice": case(
         nested(model(gen_ai__operation__name="chat"), http(), http(client="urllib3")), "repeat", "model_call"
+    ),
+    "beside an open model span": case(Work()(chat_at(5), http(CHAT, start=5)), "model_call"),
+    "after a model span": case(Work()(chat_at(5), http(CHAT, start=6)), "action"),
+    "another path beside a model span": case(Work()(chat_at(5), http(start=5)), "action"),
+    "beside another reporter's model span": case(
+        Work()(replace(chat_at(5), reporter="other"), http(CHAT, start=5)), "action"
     ),
     "transport": case(mcp_client("a")(http(MCP)), "mcp_transport"),
     "a server that passes context on": case(mcp_client("a")(http(service="tools", remote=True)), "action"),

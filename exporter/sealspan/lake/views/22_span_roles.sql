@@ -86,5 +86,6 @@ SELECT
         lambda link: trim(link.trace_id, '0') <> '' AND trim(link.span_id, '0') <> ''
     ) AS links,
     make_timestamptz((nullif(start_time_unix_nano, 0) // 1000)::BIGINT) AS started_at,
+    make_timestamptz((nullif(end_time_unix_nano, 0) // 1000)::BIGINT) AS ended_at,
     digest
 FROM hinted;

@@ -9,7 +9,7 @@ WITH recorded AS (
     WHERE kind = 'action' AND body IS NOT NULL
 ),
 copies AS NOT MATERIALIZED (
-    SELECT * EXCLUDE (arguments, handed_by) REPLACE (hash(resource) AS resource), if(vouched, 1, 2) AS precedence
+    SELECT * EXCLUDE (arguments, handed_by, ended_at) REPLACE (hash(resource) AS resource), if(vouched, 1, 2) AS precedence
     FROM span_roles
     UNION ALL BY NAME
     SELECT * EXCLUDE (evidence) REPLACE (make_timestamptz(epoch_us(started_at)) AS started_at),

@@ -77,6 +77,22 @@ beside_transport AS (
         AND transport.service IS NOT DISTINCT FROM stock.service
         AND abs(epoch(transport.received_at) - epoch(stock.received_at)) <= 3600
 ),
+-- Libraries that work by callbacks never make their model span the current one, so its request hangs elsewhere.
+-- Time alone would also catch a tool that runs meanwhile, so the path must be that of a model's API too.
+during_model AS (
+    SELECT DISTINCT action_id, owner
+    FROM (
+        FROM stock
+        WHERE method = 'POST' AND caller_role = 'work' AND regexp_matches(
+            path_template,
+            '/(completions|embeddings|responses|v1/messages|converse(-stream)?)$|:(streamG|g)enerateContent$'
+        )
+    ) AS stock
+    SEMI JOIN (SELECT trace_id, reporter, service, started_at, ended_at FROM span_roles WHERE role = 'model') AS model
+        ON (model.trace_id, model.reporter) = (stock.trace_id, stock.reporter)
+        AND model.service IS NOT DISTINCT FROM stock.service
+        AND stock.started_at BETWEEN model.started_at AND model.ended_at
+),
 judged AS (
     SELECT placed.*, repeats.original, repeats.is_innermost, CASE
         WHEN evidence = 'executor' THEN ['action', 'the executor recorded it before sending']
@@ -88,11 +104,13 @@ judged AS (
         WHEN caller_role = 'mcp_client' THEN ['mcp_transport', 'made by an MCP client span']
         WHEN role = 'mcp_http' THEN ['mcp_transport', 'it carries MCP headers or attributes']
         WHEN beside_transport.action_id IS NOT NULL THEN ['mcp_transport', 'it goes to the URL of known MCP transport']
+        WHEN during_model.action_id IS NOT NULL THEN ['model_call', 'it goes to a model API while a model span is open']
         ELSE ['action', 'a stock ' || channel || ' client span that is no model call, MCP transport or repeat']
     END AS verdict
     FROM placed
     LEFT JOIN repeats USING (action_id, owner)
     LEFT JOIN beside_transport USING (action_id, owner)
+    LEFT JOIN during_model USING (action_id, owner)
 ),
 -- Several stock requests under one attempt are retries that its sender did not declare.
 enclosed AS (
