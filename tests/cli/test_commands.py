@@ -11,7 +11,7 @@ from pathlib import Path
 import pyarrow.parquet
 import pytest
 
-from tests.support.otlp import build_store, request, span
+from tests.support.otlp import action, build_store, request, span
 from tests.support.receiver import SEALSPAN, cli, eventually
 
 HOSTILE = '=HYPERLINK("x")\x1b[2J\u202e\x9b\nnext'
@@ -100,3 +100,9 @@ def test_a_token_that_does_not_fit_leaves_the_config_as_it_was(tmp_path):
     (config := tmp_path / "sealspan.toml").write_text(before := "[access]\ncallers = []\n")
     result = cli("token", "agent", "--config", config)
     assert (result.exit_code, result.stdout, config.read_text()) == (2, "", before)
+
+
+def test_output_is_utf_8_in_any_locale(tmp_path):
+    data = build_store(tmp_path, request(action("zoë")))
+    command, ascii_only = [*SEALSPAN, "actions", "--data", data], os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert "zoë" in subprocess.check_output(command, env=ascii_only).decode()

@@ -1,6 +1,7 @@
 """The command line. Each module in `commands` is one command, and loads heavy libraries only when it runs."""
 
 import importlib
+import io
 import logging
 import os
 import pkgutil
@@ -63,5 +64,7 @@ def main() -> None:
 
     Exit status: 0 fine, 1 the evidence or the check failed, 2 could not run.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Senders' text must print in any locale.
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("sealspan").setLevel(logging.INFO)
