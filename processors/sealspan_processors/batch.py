@@ -5,8 +5,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
 
+import pyarrow as pa
+
 from sealspan_processors.classify import Evidence
-from sealspan_processors.columns import SpanColumns
+from sealspan_processors.columns import Columns, span_columns
 from sealspan_processors.span import MARKER_PREFIX, Span, decode_lines, encode_span
 
 _RULE_IN_MARKER = re.compile(re.escape(MARKER_PREFIX.encode()) + rb"([a-z][a-z0-9_-]{0,39})")
@@ -21,7 +23,7 @@ class Batch:
     digests: list[bytes] = field(default_factory=list)
     blocks: list[bytes] = field(default_factory=list)
     """The encoded spans, each on a line."""
-    columns: SpanColumns = field(default_factory=SpanColumns)
+    columns: Columns[Span, pa.StructArray] = field(default_factory=span_columns)
     evidence: list[Evidence] = field(default_factory=list)
     markers: list[bytes] = field(default_factory=list)
     """The rule that each marker names. A sender can write what looks like one."""

@@ -7,9 +7,9 @@ from sealspan_processors.canonical import canonical_from_fields
 from sealspan_processors.fields import MAX_FIELD_LENGTH, as_integer, as_text, as_texts, host_and_port
 from sealspan_processors.infer import InferenceRules, http_target, infer
 from sealspan_processors.span import KIND_CLIENT, KIND_PRODUCER, JsonObject, Span
+from sealspan_processors.states import STATES
 from sealspan_processors.timestamps import format_time
 
-STATES = frozenset({"planned", "refused", "sent", "completed", "not_sent", "timeout", "interrupted"})
 _OUTBOUND_KINDS = (KIND_CLIENT, KIND_PRODUCER)
 
 Evidence = tuple[int, str, bytes]

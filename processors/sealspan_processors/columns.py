@@ -1,6 +1,7 @@
-"""Spans as Arrow columns."""
+"""Rows as Arrow columns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Generic, Self, TypeVar
 
 import pyarrow as pa
 from msgspec.structs import astuple
@@ -41,32 +42,40 @@ SPAN_FIELDS = pa.schema(
 _SPAN_TYPE = pa.struct(SPAN_FIELDS)
 _WORTH_CONVERTING = 100
 
+Row = TypeVar("Row")
+Part = TypeVar("Part")
 
-class SpanColumns:
-    """Converts spans while they are still in the processor's cache, though not so few that the call costs more."""
 
-    def __init__(self) -> None:
-        self._arrays: list[pa.StructArray] = []
-        self._waiting: list[Span] = []
+class Columns(Generic[Row, Part]):
+    """Converts rows while they are still in the processor's cache, though not so few that the call costs more."""
 
-    def add(self, spans: Sequence[Span]) -> None:
-        self._waiting += spans
+    def __init__(self, convert: Callable[[Sequence[Row]], Part]) -> None:
+        self._convert = convert
+        self._parts: list[Part] = []
+        self._waiting: list[Row] = []
+
+    def add(self, rows: Sequence[Row]) -> None:
+        self._waiting += rows
         if len(self._waiting) >= _WORTH_CONVERTING:
-            self._convert()
+            self._convert_waiting()
 
-    def extend(self, other: "SpanColumns") -> None:
-        if other._arrays:
-            self._convert()
-            self._arrays += other._arrays
+    def extend(self, other: Self) -> None:
+        if other._parts:
+            self._convert_waiting()
+            self._parts += other._parts
         self.add(other._waiting)
 
-    def take_all(self) -> list[pa.Array]:
-        """Give up the spans, as one array for each of `SPAN_FIELDS`."""
-        self._convert()
-        arrays, self._arrays = self._arrays, []
-        return list(pa.concat_arrays(arrays).flatten())
+    def take_all(self) -> list[Part]:
+        """Give up the converted rows, in order."""
+        self._convert_waiting()
+        parts, self._parts = self._parts, []
+        return parts
 
-    def _convert(self) -> None:
+    def _convert_waiting(self) -> None:
         if self._waiting:
-            self._arrays.append(pa.array(list(map(astuple, self._waiting)), _SPAN_TYPE))
+            self._parts.append(self._convert(self._waiting))
             self._waiting = []
+
+
+def span_columns() -> Columns[Span, pa.StructArray]:
+    return Columns(lambda spans: pa.array(list(map(astuple, spans)), _SPAN_TYPE))

@@ -32,11 +32,15 @@ def as_texts(value: Any) -> list[str] | None:
     return list(filter(None, map(as_text, members[:MAX_LIST_LENGTH]))) or None
 
 
+def normal_host(host: str) -> str:
+    return host.lower().rstrip(".")
+
+
 def host_and_port(address: str) -> tuple[str, int | None]:
     """The one spelling of a host that rules and filters see, and the port if one was attached."""
     if MARKER_PREFIX in address:
         return address, None
     host, colon, digits = address.rpartition(":")
     if colon and (":" not in host or host.endswith("]")) and (port := as_integer(digits)):
-        return host.strip("[]").rstrip(".").lower(), port
-    return address.strip("[]").rstrip(".").lower(), None
+        return normal_host(host.strip("[]")), port
+    return normal_host(address.strip("[]")), None

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from sealspan.boundary.endpoint import StrPath, is_loopback
 from sealspan.boundary.errors import CredentialError
+from sealspan_processors.fields import normal_host
 
 DEFAULT_PORTS = {"http": 80, "https": 443, "ssh": 22}
 
@@ -95,7 +96,3 @@ class Credential:
         if url.scheme and url.scheme not in DEFAULT_PORTS:
             raise problem
         return _AllowedHost(url.scheme, host, port, any_port=pattern.removesuffix("/").endswith(":*"))
-
-
-def normal_host(host: str) -> str:
-    return host.lower().rstrip(".")

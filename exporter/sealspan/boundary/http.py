@@ -12,13 +12,14 @@ from opentelemetry import context as otel_context
 
 from sealspan import executor_pb2 as pb
 from sealspan.boundary.actions import Action, current_action
-from sealspan.boundary.credentials import DEFAULT_PORTS, Credential, normal_host
+from sealspan.boundary.credentials import DEFAULT_PORTS, Credential
 from sealspan.boundary.endpoint import authority
 from sealspan.boundary.errors import BoundaryError, CredentialError
 from sealspan.boundary.executor import Retry
 from sealspan.boundary.operation import Operation, Outcome, encode, idempotency_key, readable
 from sealspan.boundary.runtime import Runtime
 from sealspan.boundary.tracing import attached, current_parent, format_traceparent
+from sealspan_processors.fields import normal_host
 
 Response = TypeVar("Response")
 

@@ -12,13 +12,14 @@ import asyncssh
 
 from sealspan import executor_pb2 as pb
 from sealspan.boundary.actions import current_action
-from sealspan.boundary.credentials import Credential, normal_host
+from sealspan.boundary.credentials import Credential
 from sealspan.boundary.endpoint import StrPath
 from sealspan.boundary.errors import BoundaryError, CredentialError
 from sealspan.boundary.executor import Executor, Retry, default_executor
 from sealspan.boundary.operation import Operation, Outcome, not_sent, readable
 from sealspan.boundary.runtime import Asyncio
 from sealspan.boundary.shell import Argument, fill
+from sealspan_processors.fields import normal_host
 
 _READ_BYTES = 256 * 1024
 

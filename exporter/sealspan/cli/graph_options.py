@@ -6,8 +6,7 @@ from typing import Any
 import click
 
 from sealspan.cli.options import MOMENT
-
-STATES = ("planned", "refused", "sent", "completed", "not_sent", "timeout", "interrupted", "unknown")
+from sealspan_processors.states import SHOWN_STATES
 
 _FILTERS = (
     click.option("--since", type=MOMENT, help="Received at or after this: 2h, a date, or ISO 8601 (UTC by default)."),
@@ -17,7 +16,9 @@ _FILTERS = (
     click.option("--run", metavar="ID", help="A run's id, or the start of it."),
     click.option("--credential", metavar="REF", help="The credential's reference."),
     click.option("--tool", metavar="NAME", help="A tool anywhere in the chain."),
-    click.option("--state", "states", type=click.Choice(STATES), multiple=True, help="May be given several times."),
+    click.option(
+        "--state", "states", type=click.Choice(SHOWN_STATES), multiple=True, help="May be given several times."
+    ),
 )
 
 

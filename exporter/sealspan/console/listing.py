@@ -9,13 +9,14 @@ from aiohttp import web
 
 from sealspan.console.activity import activity
 from sealspan.console.pages import render, url
-from sealspan.console.queries import Queries, rows
-from sealspan.console.selection import LAST_PAGE, STATES, Selection
+from sealspan.console.queries import Queries
+from sealspan.console.selection import LAST_PAGE, Selection
 from sealspan.errors import SealspanError
 from sealspan.lake.connection import Connection
 from sealspan.lake.graph import Filters, UnknownIdError, narrow_to_actions, narrow_to_page, resolve
 from sealspan.lake.graph.listing import keep_findings, request_arrivals
-from sealspan.lake.graph.rows import column, stored
+from sealspan.lake.graph.rows import column, rows, stored
+from sealspan_processors.states import SHOWN_STATES
 
 ACTIONS_PER_PAGE = 50
 ACTIONS_PER_PAGE_OF_FINDINGS = 2000
@@ -59,7 +60,7 @@ class Listing:
 
 
 def _page(template: str, path: str, selection: Selection, **values: Any) -> web.Response:
-    return render(template, path=path, selection=selection, states=STATES, last_page=LAST_PAGE, **values)
+    return render(template, path=path, selection=selection, states=SHOWN_STATES, last_page=LAST_PAGE, **values)
 
 
 def _narrow(connection: Connection, filters: Filters, page: int, size: int) -> bool:

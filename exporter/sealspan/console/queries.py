@@ -58,7 +58,3 @@ def _interrupt(running: Future[Any], in_use: list[Connection]) -> None:
         for connection in in_use:
             connection.interrupt()
         asyncio.get_running_loop().call_later(0.02, _interrupt, running, in_use)
-
-
-def rows(connection: Connection, query: str) -> list[dict[str, Any]]:
-    return list(connection.sql(query).to_arrow_table().to_pylist())

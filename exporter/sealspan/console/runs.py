@@ -13,7 +13,7 @@ import msgspec
 from aiohttp import web
 
 from sealspan.console.pages import PageError, render, url
-from sealspan.console.queries import Queries, rows
+from sealspan.console.queries import Queries
 from sealspan.console.selection import page_number
 from sealspan.evidence.bundle.export import export_bundle
 from sealspan.evidence.bundle.query import Query
@@ -21,7 +21,7 @@ from sealspan.evidence.report import drawing
 from sealspan.lake.connection import Connection
 from sealspan.lake.graph import Explanation, Subject, evaluate, explain_selected, narrow_to_subject, resolve
 from sealspan.lake.graph.explanation import Node
-from sealspan.lake.graph.rows import column
+from sealspan.lake.graph.rows import column, rows
 from sealspan.lake.graph.subjects import KINDS, Kind
 
 ACTIONS_PER_PAGE = 500

@@ -8,11 +8,10 @@ from aiohttp import web
 
 from sealspan.console.pages import PageError, url
 from sealspan.errors import SealspanError
-from sealspan.evidence.report.wording import STATE_MEANING
 from sealspan.lake.graph import Filters
 from sealspan.times import parse_moment
+from sealspan_processors.states import SHOWN_STATES
 
-STATES = ("planned", "refused", "completed", *STATE_MEANING)
 LAST_PAGE = 200
 _FIELDS = ("since", "until", "host", "path", "credential", "tool", "run", "state", "model_calls")
 
@@ -34,8 +33,8 @@ class Selection:
     def filters(self) -> Filters:
         since, until = (parse_moment(self.typed[name]) if name in self.typed else None for name in ("since", "until"))
         states = tuple(self.typed["state"].split(",")) if "state" in self.typed else ()
-        if not set(states) <= set(STATES):
-            raise SealspanError(f"a state is one of {', '.join(STATES)}")
+        if not set(states) <= set(SHOWN_STATES):
+            raise SealspanError(f"a state is one of {', '.join(SHOWN_STATES)}")
         texts = {name: self.typed.get(name) for name in ("host", "path", "credential", "tool", "run")}
         return Filters(**texts, states=states, since=since, until=until, model_calls="model_calls" in self.typed)
 

@@ -13,7 +13,7 @@ from sealspan.journal.merkle import root_of
 from sealspan.lake.schema import FORMATS
 from sealspan.lake.tables import digest_prefixes
 from sealspan_processors.batch import Batch
-from sealspan_processors.columns import SpanColumns
+from sealspan_processors.columns import span_columns
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Flush:
     def __init__(self, number: int, key: bytes) -> None:
         self.number, self.key = number, key
         self.size_bytes = 0
-        self._columns = SpanColumns()
+        self._columns = span_columns()
         self._digests, self._seeds, self._sealed_digests = bytearray(), bytearray(), bytearray()
         self._arrivals: list[tuple[int, int]] = []
         """For each commit, its time in microseconds and how many spans it had."""
@@ -67,7 +67,7 @@ class Flush:
         micros = times.repeat(counts)
         seeds = pa.Array.from_buffers(pa.binary(seal.SALT_BYTES), len(micros), [None, pa.py_buffer(self._seeds)])
         columns = [
-            *self._columns.take_all(),
+            *pa.concat_arrays(self._columns.take_all()).flatten(),
             micros.view("datetime64[us]"),
             np.full(len(micros), self.number),
             digest_prefixes([self._digests]),

@@ -13,7 +13,6 @@ from sealspan_processors.columns import SPAN_FIELDS
 from sealspan_processors.span import Span
 
 _RECORDS_AT_ONCE = 50_000
-_WORTH_CONVERTING = 100
 
 
 def digest_prefixes(digests: Sequence[bytes | bytearray]) -> np.ndarray:
@@ -59,20 +58,3 @@ def records_table(records: Sequence[Record]) -> pa.Table:
 def record_tables(records: Iterator[Record]) -> Iterator[pa.Table]:
     while some := list(islice(records, _RECORDS_AT_ONCE)):
         yield records_table(some)
-
-
-class RecordRows:
-    """Converts records while they are still in the processor's cache, though not so few that the call costs more."""
-
-    def __init__(self) -> None:
-        self._tables: list[pa.Table] = []
-        self._waiting: list[Record] = []
-
-    def add(self, records: Sequence[Record]) -> None:
-        self._waiting += records
-        if len(self._waiting) >= _WORTH_CONVERTING:
-            self._tables.append(records_table(self._waiting))
-            self._waiting = []
-
-    def table(self) -> pa.Table:
-        return pa.concat_tables([*self._tables, records_table(self._waiting)]).combine_chunks()

@@ -12,6 +12,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import islice
 
+import pyarrow as pa
+
 from sealspan import durable, times
 from sealspan.config import Config
 from sealspan.errors import SealspanError
@@ -23,13 +25,14 @@ from sealspan.journal.reader import JournalReader
 from sealspan.journal.record import Record
 from sealspan.journal.writer import Encoded, JournalWriter, audit_for_writing, create_journal, encode
 from sealspan.lake.flush import Flush
-from sealspan.lake.tables import RecordRows, record_tables
+from sealspan.lake.tables import record_tables, records_table
 from sealspan.lake.writer import LakeWriter
 from sealspan.layout import Layout
 from sealspan.receiver.publishing import published_checkpoints
 from sealspan.receiver.resends import ResendWindow
 from sealspan.receiver.wal import WriteAheadLog, log_path, logs_in, recover_log
 from sealspan_processors.batch import Batch
+from sealspan_processors.columns import Columns
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +55,7 @@ class Session:
         self.writing = threading.RLock()
         """Guards the journal, the write-ahead log and what waits for the next flush."""
         self._wal: WriteAheadLog | None = None
-        self._unflushed_records = RecordRows()
+        self._unflushed_records = Columns(records_table)
         self.unflushed_since: float | None = None
         self.closed = False
 
@@ -165,11 +168,11 @@ class Session:
                 raise SealspanError(f"{log_path(self.layout.wal, flush.number)} no longer matches its seal")
             tables, progress = {"spans": result.spans, "leaves": result.leaves}, {"flush": flush.number}
         with self.writing:
-            rows, self._unflushed_records = self._unflushed_records, RecordRows()
+            parts = self._unflushed_records.take_all()
             if not self._wal:
                 self.unflushed_since = None
-        if records := rows.table():
-            tables["records"] = records
+        if parts:
+            tables["records"] = records = pa.concat_tables(parts).combine_chunks()
             progress["records"] = records["seq"][-1].as_py() + 1
             if not sealed:
                 progress["sealed_through"] = progress["records"]

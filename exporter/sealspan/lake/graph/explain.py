@@ -2,14 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import msgspec
 
 from sealspan.lake.connection import Connection
 from sealspan.lake.graph.explanation import Action, Approval, Explanation, Finding, Node, Step
 from sealspan.lake.graph.listing import keep_findings
-from sealspan.lake.graph.rows import among, evaluate
+from sealspan.lake.graph.rows import among, evaluate, rows
 from sealspan.lake.graph.subjects import Subject, narrow_to_subject, resolve
 
 Key = tuple[str, str]
@@ -39,7 +38,7 @@ def explain_selected(connection: Connection, subject: Subject | None = None) -> 
     """Explain whatever `selected_actions` holds. Narrow again before another call."""
     evaluate(connection, "edges")
     actions = _actions(connection)
-    nodes = {(row["trace_id"], row["span_id"]): msgspec.convert(row, Node) for row in _rows(connection, _NODES)}
+    nodes = {(row["trace_id"], row["span_id"]): msgspec.convert(row, Node) for row in rows(connection, _NODES)}
     for place, action in enumerate(actions):
         nodes[action.trace_id, action.span_id].actions.append(place)
         above = (nodes[key] for key in _upward(nodes, (action.trace_id, action.span_id), set()))
@@ -50,24 +49,18 @@ def explain_selected(connection: Connection, subject: Subject | None = None) -> 
     shown, parameters = among("trace_id || span_id", [node.trace_id + node.span_id for node in tree])
     of_actions = "(action_id, owner) IN (SELECT (action_id, owner) FROM selected_actions)"
     keep_findings(connection, f"{of_actions} OR {shown}", parameters)
-    findings = msgspec.convert(_rows(connection, "FROM selected_findings"), list[Finding])
+    findings = msgspec.convert(rows(connection, "FROM selected_findings"), list[Finding])
     return Explanation(subject=subject, nodes=tree, actions=actions, findings=findings)
 
 
-def _rows(connection: Connection, query: str) -> list[dict[str, Any]]:
-    result = connection.execute(query)
-    names = [column[0] for column in result.description]
-    return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
-
-
 def _actions(connection: Connection) -> list[Action]:
-    rows = _rows(connection, "FROM selected_actions ORDER BY started_at, action_id, owner")
-    actions = {(action.action_id, action.owner): action for action in msgspec.convert(rows, list[Action])}
+    listed = rows(connection, "FROM selected_actions ORDER BY started_at, action_id, owner")
+    actions = {(action.action_id, action.owner): action for action in msgspec.convert(listed, list[Action])}
     steps = "FROM action_steps SEMI JOIN selected_actions USING (action_id, owner)"
-    for row in _rows(connection, f"{steps} ORDER BY state <> 'planned', started_at, attempt, span_id"):
+    for row in rows(connection, f"{steps} ORDER BY state <> 'planned', started_at, attempt, span_id"):
         actions[row["action_id"], row["owner"]].steps.append(msgspec.convert(row, Step))
     approvals = "SELECT approvals.*, owner FROM approvals JOIN selected_actions USING (action_id)"
-    for row in _rows(connection, f"{approvals} ORDER BY decided_at, seq"):
+    for row in rows(connection, f"{approvals} ORDER BY decided_at, seq"):
         actions[row["action_id"], row["owner"]].approvals.append(msgspec.convert(row, Approval))
     return list(actions.values())
 
@@ -86,7 +79,7 @@ def _ends(connection: Connection, subject: Subject | None, nodes: dict[Key, Node
     if subject.kind == "action":
         return ends + [
             (row["trace_id"], row["span_id"])
-            for row in _rows(connection, "FROM requests WHERE class NOT IN ('action', 'model_call')")
+            for row in rows(connection, "FROM requests WHERE class NOT IN ('action', 'model_call')")
             if row["action_id"] == subject.id
         ]
     # With no action to lead to, a run still shows what it did.

@@ -29,6 +29,12 @@ def column(connection: Connection, query: str, parameters: dict[str, Any] | None
     return [row[0] for row in connection.execute(query, parameters).fetchall()]
 
 
+def rows(connection: Connection, query: str) -> list[dict[str, Any]]:
+    result = connection.execute(query)
+    names = [described[0] for described in result.description]
+    return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+
+
 def among(expression: str, ids: Collection[str]) -> tuple[str, dict[str, Any]]:
     """A condition with its parameters. Constants let DuckDB skip row groups by statistics and Bloom filters."""
     if 0 < len(ids) <= _MOST_CONSTANTS:
