@@ -1,3 +1,5 @@
+import tracemalloc
+
 import orjson
 import pytest
 from opentelemetry.proto.common.v1.common_pb2 import KeyValue
@@ -170,3 +172,14 @@ def test_a_host_has_one_spelling_for_rules_to_match(sent, host, port):
     for one in (declared, client({"http.request.method": "POST", "server.address": sent})):
         found = bodies(one)["action"]["action"]
         assert (found["host"], found.get("port")) == (host, port)
+
+
+def test_the_limit_is_met_before_the_copies_of_a_resource_are_made():
+    body = request(*(span() for _ in range(500)), service="語" * 200_000)  # Few characters, but 600 MB once stored.
+    tracemalloc.start()
+    try:
+        with pytest.raises(RequestTooLargeError):
+            process(body)
+        assert tracemalloc.get_traced_memory()[1] < 64 << 20
+    finally:
+        tracemalloc.stop()

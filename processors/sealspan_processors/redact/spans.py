@@ -40,6 +40,7 @@ class _Origin:
     scope: str
     redaction: str
     size: int
+    """The bytes that it adds to each encoded span."""
 
 
 class Chunk(NamedTuple):
@@ -187,11 +188,11 @@ class SpanRedactor:
             schema_url=self._text(scoped.schema_url),
             **self._described(scope),
         )
-        service = resource.get("service.name")
+        service = name if isinstance(name := resource.get("service.name"), str) else None
         texts = json_text(resource), json_text(resource_meta) if resource_meta else None, json_text(scope_fields)
         redacted = any(MARKER_PREFIX in text for text in texts if text)
-        size = sum(len(text) for text in texts if text)
-        return _Origin(service if isinstance(service, str) else None, *texts, "redacted" if redacted else "clean", size)
+        size = len(orjson.dumps([service, *texts]))
+        return _Origin(service, *texts, "redacted" if redacted else "clean", size)
 
     def _entity(self, entity: otlp.EntityRef) -> JsonObject:
         return present(
