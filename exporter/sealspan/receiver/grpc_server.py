@@ -1,9 +1,9 @@
 """OTLP over gRPC, and the executor's service on the same port."""
 
 import time
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import NoReturn
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NoReturn
 
 import grpc
 from google.rpc import error_details_pb2, status_pb2
@@ -12,7 +12,7 @@ from sealspan.config import Config
 from sealspan.config.values import Address, read_pem
 from sealspan.errors import SealspanError
 from sealspan.receiver.access import Access
-from sealspan.receiver.ingest import Ingest
+from sealspan.receiver.ingest import Ingest, OverloadedError
 from sealspan.receiver.replies import (
     ONLY_TRACES,
     RETRY_AFTER_SECONDS,
@@ -23,10 +23,22 @@ from sealspan.receiver.replies import (
 )
 
 EXPORT_WORKERS = 128
+MAX_OPEN_EXPORTS = 256
 EXECUTOR_WORKERS = 32
 UPLOAD_SECONDS = 30
 CROWDED_UPLOAD_SECONDS = 1
 _SERVICE = "opentelemetry.proto.collector.{}.v1.{}Service"
+
+
+class _CountingPool(ThreadPoolExecutor):
+    def __init__(self, workers: int, name: str) -> None:
+        super().__init__(workers, name)
+        self.unfinished: set[Future[Any]] = set()
+
+    def submit(self, work: Callable[..., Any], /, *arguments: Any, **named: Any) -> Future[Any]:
+        self.unfinished.add(future := super().submit(work, *arguments, **named))
+        future.add_done_callback(self.unfinished.discard)
+        return future
 
 
 class GrpcServer:
@@ -35,7 +47,7 @@ class GrpcServer:
     ) -> None:
         self._ingest, self._access = ingest, access
         self._uploads: dict[grpc.ServicerContext, float] = {}
-        self._exporting = ThreadPoolExecutor(EXPORT_WORKERS, "export")
+        self._exporting = _CountingPool(EXPORT_WORKERS, "export")
         self._executing = ThreadPoolExecutor(EXECUTOR_WORKERS, "executor")
 
         # Declared as a stream, which is the same on the wire, so that a caller is checked before its body is read.
@@ -94,6 +106,9 @@ class GrpcServer:
         try:
             caller = self._access.authenticate_grpc(context)
             caller.require("send")
+            # Calls that wait for a thread hold memory too, and Ingest does not see them.
+            if len(self._exporting.unfinished) > MAX_OPEN_EXPORTS:
+                raise OverloadedError("the receiver is overloaded: try again shortly")
             self._ingest.check_room()
             return acknowledgement(
                 self._ingest.export(self._read(messages, context), "protobuf", caller)
