@@ -1,7 +1,9 @@
 """OTLP protobuf bytes to messages, and encoded attributes to Python values."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
+import msgspec
 from google.protobuf.message import DecodeError
 
 from sealspan_processors import otlp_view_pb2 as otlp
@@ -15,11 +17,28 @@ MAX_ATTRIBUTE_BYTES = 8 << 20
 UNREADABLE = marker("unreadable")
 
 
-def decode_request(body: bytes) -> otlp.Request:
+class RareFields(msgspec.Struct, frozen=True):
+    """Which of these any span may have. Reading an absent field from every span costs as much as a present one."""
+
+    trace_state: bool = True
+    events: bool = True
+    links: bool = True
+    flags: bool = True
+    status_code: bool = True
+    status_message: bool = True
+    dropped: bool = True
+
+
+class Request(NamedTuple):
+    resource_spans: Sequence[otlp.ResourceSpans]
+    has: RareFields = RareFields()
+
+
+def decode_request(body: bytes) -> Request:
     try:
         if len(body) > 2 * MAX_SPANS:
             _check_counts(body)
-        return otlp.Request.FromString(body)
+        return Request(otlp.Request.FromString(body).resource_spans, _rare_fields_in(body))
     except DecodeError:
         raise MalformedRequestError("the body is not an OTLP ExportTraceServiceRequest in protobuf") from None
 
@@ -39,6 +58,20 @@ def _check_counts(body: bytes) -> None:
 def check_parts(count: int) -> None:
     if count > MAX_PARTS:
         raise RequestTooLargeError(f"the request holds more than {MAX_PARTS} attributes, events and links")
+
+
+def _rare_fields_in(body: bytes) -> RareFields:
+    merged = otlp.Outline.FromString(body).groups.scopes.spans
+    has = merged.HasField
+    return RareFields(
+        trace_state=has("trace_state"),
+        events=has("events"),
+        links=has("links"),
+        flags=has("flags"),
+        status_code=merged.status.HasField("code"),
+        status_message=merged.status.HasField("message"),
+        dropped=has("dropped_attributes_count") or has("dropped_events_count") or has("dropped_links_count"),
+    )
 
 
 def decode_text(raw: bytes) -> str:

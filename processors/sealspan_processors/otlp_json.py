@@ -13,7 +13,7 @@ import msgspec
 from google.protobuf.message import DecodeError
 
 from sealspan_processors import otlp_view_pb2 as otlp
-from sealspan_processors.decode import MAX_NESTING, UNREADABLE, check_parts
+from sealspan_processors.decode import MAX_NESTING, UNREADABLE, Request, check_parts
 from sealspan_processors.errors import MalformedRequestError
 
 # Escaped backslashes and whole surrogate pairs match first, so that group 1 is a lone half.
@@ -124,7 +124,7 @@ _PAIR = msgspec.json.Decoder(_Pair)
 _VALUE = msgspec.json.Decoder(float_hook=float)  # Reads 1e999 as infinity, where the default refuses it.
 
 
-def decode_json_request(body: bytes) -> otlp.Request:
+def decode_json_request(body: bytes) -> Request:
     check_parts(body.count(b"{") // 2)  # An attribute is two objects.
     document = _parse(body)
     groups = document.resource_spans or []
@@ -140,7 +140,7 @@ def decode_json_request(body: bytes) -> otlp.Request:
             converter.add_group(request, group)
     except _BAD_VALUE:
         raise MalformedRequestError("a count in a resource or scope is out of range") from None
-    return request
+    return Request(request.resource_spans)
 
 
 def _parse(body: bytes) -> _Request:

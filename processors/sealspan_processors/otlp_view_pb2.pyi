@@ -206,6 +206,48 @@ class TextList(_message.Message):
     values: _containers.RepeatedCompositeFieldContainer[TextList.Pair]
     def __init__(self, values: _Optional[_Iterable[_Union[TextList.Pair, _Mapping]]] = ...) -> None: ...
 
+class Outline(_message.Message):
+    __slots__ = ("groups",)
+    class Groups(_message.Message):
+        __slots__ = ("scopes",)
+        SCOPES_FIELD_NUMBER: _ClassVar[int]
+        scopes: Outline.Scopes
+        def __init__(self, scopes: _Optional[_Union[Outline.Scopes, _Mapping]] = ...) -> None: ...
+    class Scopes(_message.Message):
+        __slots__ = ("spans",)
+        SPANS_FIELD_NUMBER: _ClassVar[int]
+        spans: Outline.Spans
+        def __init__(self, spans: _Optional[_Union[Outline.Spans, _Mapping]] = ...) -> None: ...
+    class Spans(_message.Message):
+        __slots__ = ("trace_state", "dropped_attributes_count", "events", "dropped_events_count", "links", "dropped_links_count", "status", "flags")
+        TRACE_STATE_FIELD_NUMBER: _ClassVar[int]
+        DROPPED_ATTRIBUTES_COUNT_FIELD_NUMBER: _ClassVar[int]
+        EVENTS_FIELD_NUMBER: _ClassVar[int]
+        DROPPED_EVENTS_COUNT_FIELD_NUMBER: _ClassVar[int]
+        LINKS_FIELD_NUMBER: _ClassVar[int]
+        DROPPED_LINKS_COUNT_FIELD_NUMBER: _ClassVar[int]
+        STATUS_FIELD_NUMBER: _ClassVar[int]
+        FLAGS_FIELD_NUMBER: _ClassVar[int]
+        trace_state: bytes
+        dropped_attributes_count: int
+        events: bytes
+        dropped_events_count: int
+        links: bytes
+        dropped_links_count: int
+        status: Outline.Statuses
+        flags: int
+        def __init__(self, trace_state: _Optional[bytes] = ..., dropped_attributes_count: _Optional[int] = ..., events: _Optional[bytes] = ..., dropped_events_count: _Optional[int] = ..., links: _Optional[bytes] = ..., dropped_links_count: _Optional[int] = ..., status: _Optional[_Union[Outline.Statuses, _Mapping]] = ..., flags: _Optional[int] = ...) -> None: ...
+    class Statuses(_message.Message):
+        __slots__ = ("message", "code")
+        MESSAGE_FIELD_NUMBER: _ClassVar[int]
+        CODE_FIELD_NUMBER: _ClassVar[int]
+        message: bytes
+        code: int
+        def __init__(self, message: _Optional[bytes] = ..., code: _Optional[int] = ...) -> None: ...
+    GROUPS_FIELD_NUMBER: _ClassVar[int]
+    groups: Outline.Groups
+    def __init__(self, groups: _Optional[_Union[Outline.Groups, _Mapping]] = ...) -> None: ...
+
 class Members(_message.Message):
     __slots__ = ("groups", "scopes_or_spans", "attributes", "events", "links")
     GROUPS_FIELD_NUMBER: _ClassVar[int]

@@ -1,8 +1,8 @@
 """Redact, then classify: the one way from a decoded request to what is stored."""
 
-from sealspan_processors import otlp_view_pb2 as otlp
 from sealspan_processors.batch import Batch
 from sealspan_processors.classify import classify
+from sealspan_processors.decode import Request
 from sealspan_processors.errors import RequestTooLargeError
 from sealspan_processors.infer import InferenceRules
 from sealspan_processors.redact import Redactor
@@ -19,7 +19,7 @@ class Pipeline:
         self._redactor = SpanRedactor(redactor)
         self._inference = inference
 
-    def process(self, request: otlp.Request, reporter: str, *, vouched: bool = False) -> Batch:
+    def process(self, request: Request, reporter: str, *, vouched: bool = False) -> Batch:
         batch = Batch()
         for spans, attributes, rejected, repeated_bytes in self._redactor.chunks(request, reporter, vouched=vouched):
             _check_size(batch.size_bytes + repeated_bytes)

@@ -183,3 +183,22 @@ def test_the_limit_is_met_before_the_copies_of_a_resource_are_made():
         assert tracemalloc.get_traced_memory()[1] < 64 << 20
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("sent", "field", "stored"),
+    [
+        ({"trace_state": "a=b"}, "trace_state", "a=b"),
+        ({"events": [{}]}, "events", "[{}]"),
+        ({"links": [{}]}, "links", "[{}]"),
+        ({"flags": 257}, "flags", 257),
+        ({"status": {"code": 2}}, "status_code", 2),
+        ({"status": {"message": "no"}}, "status_message", "no"),
+        ({"dropped_attributes_count": 3}, "dropped_attributes", 3),
+        ({"dropped_events_count": 3}, "dropped_events", 3),
+        ({"dropped_links_count": 3}, "dropped_links", 3),
+    ],
+)
+def test_a_field_that_one_span_of_a_request_has_is_kept(sent, field, stored):
+    body = request(span()) + request(span(**sent), span(status={})) + request(span())
+    assert [getattr(row, field) or None for row in process(body).spans] == [None, stored, None, None]

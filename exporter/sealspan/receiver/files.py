@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 from sealspan.config.store import ReceiverConfig
-from sealspan_processors import otlp_view_pb2 as otlp
-from sealspan_processors.decode import decode_request
+from sealspan_processors.decode import Request, decode_request
 from sealspan_processors.errors import MalformedRequestError
 from sealspan_processors.otlp_json import decode_json_request
 
@@ -28,7 +27,7 @@ class FileRequest(NamedTuple):
     """A request from a file, or why that part of the file could not be read."""
 
     place: str
-    request: otlp.Request | None = None
+    request: Request | None = None
     problem: str | None = None
 
 
@@ -119,13 +118,13 @@ def _opens_request(line: bytes, before: bytearray) -> bool:
     return before[-256:].rstrip().endswith(b"}") and line.lstrip()[:1] not in (b"", b",", b"]", b"}")
 
 
-def _from_json(body: bytes) -> otlp.Request:
+def _from_json(body: bytes) -> Request:
     if not re.search(rb'"resource(?:Spans|Logs|Metrics|_spans)"', body) and body.strip() != b"{}":
         raise MalformedRequestError("this is not an OTLP trace request: it has no resourceSpans")
     return decode_json_request(body)
 
 
-def _decoded(place: str, body: bytes, decode: Callable[[bytes], otlp.Request], limit: int) -> FileRequest:
+def _decoded(place: str, body: bytes, decode: Callable[[bytes], Request], limit: int) -> FileRequest:
     if len(body) > limit:
         return FileRequest(place, problem=f"the request is larger than {limit >> 20} MiB")
     try:

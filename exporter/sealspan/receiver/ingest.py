@@ -13,9 +13,8 @@ from sealspan.errors import UnavailableError
 from sealspan.receiver import metrics
 from sealspan.receiver.access import Caller
 from sealspan.receiver.store import Store
-from sealspan_processors import otlp_view_pb2 as otlp
 from sealspan_processors.batch import Batch
-from sealspan_processors.decode import decode_request
+from sealspan_processors.decode import Request, decode_request
 from sealspan_processors.errors import MalformedRequestError, RequestTooLargeError
 from sealspan_processors.otlp_json import decode_json_request
 from sealspan_processors.pipeline import Pipeline
@@ -40,7 +39,7 @@ class Receipt:
     rejected: int = 0
 
 
-def decode(body: bytes, encoding: Encoding) -> otlp.Request:
+def decode(body: bytes, encoding: Encoding) -> Request:
     return decode_json_request(body) if encoding == "json" else decode_request(body)
 
 
@@ -90,7 +89,7 @@ class Ingest:
                 batch = self.process(decode(body, encoding), caller)
             return self.commit(batch)
 
-    def process(self, request: otlp.Request, caller: Caller) -> Batch:
+    def process(self, request: Request, caller: Caller) -> Batch:
         return self._pipeline.process(request, caller.name, vouched="vouch" in caller.rights)
 
     def commit(self, batch: Batch) -> Receipt:

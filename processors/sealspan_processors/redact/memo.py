@@ -1,7 +1,8 @@
 """Most attributes and names recur, so each distinct one is decoded and redacted once, and remembered."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import filterfalse
+from itertools import islice
 from typing import Any
 
 from sealspan_processors.decode import decode_attributes, decode_text
@@ -14,51 +15,52 @@ MEMO_BYTES = 2 << 20
 _RENEW_AFTER_BYTES = 64 << 20
 _ENTRY_OVERHEAD = 300
 
+Entry = list[Any]
+"""A key and its value. The lookup that finds an attribute new leaves this empty, and a column is filled at once."""
+
 
 class Memo:
     """Keyed by the bytes that were sent. Not thread-safe."""
 
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
-        self.attributes: dict[bytes, tuple[str, Any]] = {}
-        self._secrets: dict[bytes, Secrets] = {}
+        self._attributes: defaultdict[bytes, Entry] = defaultdict(list)
+        self._secrets: dict[int, Secrets] = {}
+        """By the `id` of an entry, with which each is added and dropped."""
         self._texts: dict[bytes, str] = {}
         self._kept = [0, 0, 0]
         self._bytes = 0
 
     def trim(self) -> None:
         """Once it is full, drop what came since: mostly one-off values, and cheapest to free while they are cached."""
-        tables: list[dict[bytes, Any]] = [self.attributes, self._secrets, self._texts]
+        tables: list[dict[Any, Any]] = [self._attributes, self._secrets, self._texts]
         if self._bytes < MEMO_BYTES:
             self._kept = list(map(len, tables))
             return
         if self._bytes > _RENEW_AFTER_BYTES:  # What recurs can change.
             self._kept, self._bytes = [0, 0, 0], 0
         for table, kept in zip(tables, self._kept, strict=True):
-            for _ in range(len(table) - kept):
-                table.popitem()
+            _cut(table, kept)
 
-    def learn(self, encoded: Iterable[bytes]) -> None:
-        """Make sure that `attributes` holds each of these, redacted and ready to store."""
-        if not (unseen := list(dict.fromkeys(filterfalse(self.attributes.__contains__, encoded)))):
-            return
-        removed: dict[int, Removed] = {}
-        pairs = self._redactor.attributes(decode_attributes(unseen), removed)
-        stored = [pair if type(pair[1]) is str else (pair[0], storable(pair[1])) for pair in pairs]
-        self.attributes.update(zip(unseen, stored, strict=True))
-        for index, taken in removed.items():
-            self._secrets[unseen[index]] = secrets_among(taken)
-        self._bytes += 2 * sum(map(len, unseen)) + _ENTRY_OVERHEAD * (len(unseen) + len(removed))
+    def redact_each(self, owners: Iterable[Sequence[bytes]]) -> list[list[Entry]]:
+        """The attributes of each owner, redacted and ready to store."""
+        known, look_up = len(self._attributes), self._attributes.__getitem__
+        try:
+            entries = [list(map(look_up, encoded[:])) for encoded in owners]
+            if unseen := len(self._attributes) - known:
+                self._fill_newest(unseen)
+        except BaseException:
+            _cut(self._attributes, known)
+            raise
+        return entries
 
     def redact(self, attributes: Sequence[bytes]) -> JsonObject:
-        encoded = attributes[:]
-        self.learn(encoded)
-        return dict(map(self.attributes.__getitem__, encoded))
+        return dict(self.redact_each([attributes])[0])
 
-    def secrets_in(self, encoded: Iterable[bytes]) -> Secrets:
-        """What was taken out of these attributes, which have been learned."""
+    def secrets_in(self, entries: Iterable[Entry]) -> Secrets:
+        """What was taken out of these attributes."""
         secrets: Secrets = {}
-        for found in filter(None, map(self._secrets.get, encoded)):
+        for found in filter(None, map(self._secrets.get, map(id, entries))):
             secrets |= found
         return secrets
 
@@ -72,3 +74,18 @@ class Memo:
             text = self._texts[raw] = self._redactor.text(decode_text(raw))
             self._bytes += 2 * len(raw) + _ENTRY_OVERHEAD
         return text
+
+    def _fill_newest(self, count: int) -> None:
+        encoded = list(islice(reversed(self._attributes), count))
+        entries = list(islice(reversed(self._attributes.values()), count))
+        removed: dict[int, Removed] = {}
+        for entry, pair in zip(entries, self._redactor.attributes(decode_attributes(encoded), removed), strict=True):
+            entry += pair if type(pair[1]) is str else (pair[0], storable(pair[1]))
+        for index, taken in removed.items():
+            self._secrets[id(entries[index])] = secrets_among(taken)
+        self._bytes += 2 * sum(map(len, encoded)) + _ENTRY_OVERHEAD * (count + len(removed))
+
+
+def _cut(table: dict[Any, Any], size: int) -> None:
+    for _ in range(len(table) - size):
+        table.popitem()

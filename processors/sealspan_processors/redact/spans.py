@@ -8,7 +8,7 @@ from typing import NamedTuple
 import orjson
 
 from sealspan_processors import otlp_view_pb2 as otlp
-from sealspan_processors.decode import decode_attributes, decode_text
+from sealspan_processors.decode import RareFields, Request, decode_attributes, decode_text
 from sealspan_processors.redact.echoes import Echoes, may_echo, secrets_among
 from sealspan_processors.redact.keys import (
     ERROR_KEY,
@@ -19,7 +19,7 @@ from sealspan_processors.redact.keys import (
     message_fields,
     model_call_fields,
 )
-from sealspan_processors.redact.memo import Memo
+from sealspan_processors.redact.memo import Entry, Memo
 from sealspan_processors.redact.redactor import Redactor
 from sealspan_processors.redact.scrubber import Removed
 from sealspan_processors.span import MARKER_PREFIX, JsonObject, Span, json_text, present, storable
@@ -66,7 +66,7 @@ class SpanRedactor:
         self._text = self._memo.text
         self._origins: dict[tuple[bytes, ...], _Origin] = {}
 
-    def chunks(self, request: otlp.Request, reporter: str, *, vouched: bool) -> Iterator[Chunk]:
+    def chunks(self, request: Request, reporter: str, *, vouched: bool) -> Iterator[Chunk]:
         spans: list[otlp.Span] = []
         origins: list[_Origin] = []
         for group in request.resource_spans:
@@ -77,23 +77,23 @@ class SpanRedactor:
                     spans += scoped.spans[start : start + _SPANS_AT_ONCE]
                     origins += [origin] * (len(spans) - len(origins))
                     if len(spans) >= _SPANS_AT_ONCE:
-                        yield self._chunk(spans, origins, reporter, vouched)
+                        yield self._chunk(spans, origins, request.has, reporter, vouched)
                         spans, origins = [], []
         if spans:
-            yield self._chunk(spans, origins, reporter, vouched)
+            yield self._chunk(spans, origins, request.has, reporter, vouched)
 
-    def _chunk(self, spans: list[otlp.Span], origins: list[_Origin], reporter: str, vouched: bool) -> Chunk:
+    def _chunk(
+        self, spans: list[otlp.Span], origins: list[_Origin], has: RareFields, reporter: str, vouched: bool
+    ) -> Chunk:
         trace_ids, span_ids = [span.trace_id for span in spans], [span.span_id for span in spans]
         if not (_are_ids(trace_ids, _NO_TRACE) and _are_ids(span_ids, _NO_SPAN)):
             valid = [_are_ids([span.trace_id], _NO_TRACE) and _are_ids([span.span_id], _NO_SPAN) for span in spans]
-            kept = self._chunk(list(compress(spans, valid)), list(compress(origins, valid)), reporter, vouched)
+            kept = self._chunk(list(compress(spans, valid)), list(compress(origins, valid)), has, reporter, vouched)
             return kept._replace(rejected=valid.count(False))
 
         self._memo.trim()
-        encoded = [span.attributes[:] for span in spans]
-        self._memo.learn(chain.from_iterable(encoded))
-        redacted = self._memo.attributes.__getitem__
-        attributes = [dict(map(redacted, of_span)) for of_span in encoded]  # Of repeated keys, the last wins.
+        entries = self._memo.redact_each([span.attributes for span in spans])
+        attributes = list(map(dict, entries))  # Of repeated keys, the last wins.
         for of_model_call in [of_span for of_span in attributes if MODEL_KEY in of_span]:
             self._digest_prompts(of_model_call, model_call_fields(of_model_call))
         parent_ids = _parent_ids(spans, attributes)
@@ -111,16 +111,16 @@ class SpanRedactor:
                 span.kind,
                 span.start_time_unix_nano,
                 span.end_time_unix_nano,
-                (status := span.status).code,
-                self._text(raw) if (raw := status.message) else None,
-                span.flags,
-                self._redactor.trace_state(decode_text(raw)) if (raw := span.trace_state) else None,
+                span.status.code if has.status_code else 0,
+                self._text(raw) if has.status_message and (raw := span.status.message) else None,
+                span.flags if has.flags else 0,
+                self._redactor.trace_state(decode_text(raw)) if has.trace_state and (raw := span.trace_state) else None,
                 json,
-                json_text(list(map(self._event, span.events))) if span.events else None,
-                json_text(list(map(self._link, span.links))) if span.links else None,
-                span.dropped_attributes_count,
-                span.dropped_events_count,
-                span.dropped_links_count,
+                json_text(list(map(self._event, span.events))) if has.events and span.events else None,
+                json_text(list(map(self._link, span.links))) if has.links and span.links else None,
+                span.dropped_attributes_count if has.dropped else 0,
+                span.dropped_events_count if has.dropped else 0,
+                span.dropped_links_count if has.dropped else 0,
                 run_id,
                 origin.service,
                 origin.resource,
@@ -132,31 +132,34 @@ class SpanRedactor:
             )
             for span, trace_id, span_id, parent_id, name, json, run_id, origin in columns
         ]
-        for index, own_text in enumerate(_own_texts(rows)):
-            if MARKER_PREFIX in own_text:
-                self._use_context(rows[index], own_text, attributes[index], encoded[index], spans[index])
+        for index, row in enumerate(rows):
+            # One character is several times quicker to look for than a marker.
+            may_be_masked = "[" in row.attributes or "[" in row.name
+            if may_be_masked or row.status_message or row.events or row.links or row.trace_state:
+                self._use_context(row, attributes[index], entries[index], spans[index])
         return Chunk(rows, attributes, 0, sum([origin.size for origin in origins]))
 
-    def _use_context(
-        self, row: Span, own_text: str, attributes: JsonObject, encoded: list[bytes], span: otlp.Span
-    ) -> None:
+    def _use_context(self, row: Span, attributes: JsonObject, entries: list[Entry], span: otlp.Span) -> None:
         """Do what no attribute can tell by itself. Only a span that had something masked can need it."""
-        secrets = self._memo.secrets_in(encoded)
+        if MARKER_PREFIX not in (own_text := _own_text(row)):
+            return
+        secrets = self._memo.secrets_in(entries)
         if not TOOL_OR_MODEL_KEYS.isdisjoint(attributes) and is_tool_span(attributes):
-            secrets |= secrets_among(self._restore_tool_data(attributes, encoded))
+            secrets |= secrets_among(self._restore_tool_data(attributes, entries, span))
             row.attributes = json_text(attributes)
-            if MARKER_PREFIX not in (own_text := _own_texts([row])[0]):
+            if MARKER_PREFIX not in (own_text := _own_text(row)):
                 return
         row.redaction = "redacted"
         if row.events:
-            secrets |= self._memo.secrets_in(chain.from_iterable(event.attributes for event in span.events))
+            of_events = self._memo.redact_each([event.attributes for event in span.events])
+            secrets |= self._memo.secrets_in(chain.from_iterable(of_events))
         if secrets and may_echo(secrets, own_text):
             _remove_echoes(row, attributes, Echoes(secrets))
 
-    def _restore_tool_data(self, attributes: JsonObject, encoded: list[bytes]) -> Removed:
+    def _restore_tool_data(self, attributes: JsonObject, entries: list[Entry], span: otlp.Span) -> Removed:
         """What was taken for a prompt is, on a tool's span, its arguments or its result."""
         removed: Removed = []
-        shared = [raw for raw in encoded if self._memo.attributes[raw][0] in TOOL_OR_MODEL_KEYS]
+        shared = [span.attributes[place] for place, (key, _) in enumerate(entries) if key in TOOL_OR_MODEL_KEYS]
         for key, value in decode_attributes(shared):
             if not self._redactor.is_ruled_by_user(key):
                 attributes[key] = storable(self._redactor.tool_data(value, removed))
@@ -243,13 +246,10 @@ def _run_ids(attributes: list[JsonObject]) -> list[str | None]:
     return [run_id if run_id is None or type(run_id) is str else json_text(run_id) for run_id in claimed]
 
 
-def _own_texts(rows: list[Span]) -> list[str]:
-    return [
-        f"{row.name} {row.attributes} {row.status_message} {row.events} {row.links} {row.trace_state}"
-        if row.status_message or row.events or row.links or row.trace_state
-        else row.name + row.attributes
-        for row in rows
-    ]
+def _own_text(row: Span) -> str:
+    return " ".join(
+        filter(None, (row.name, row.attributes, row.status_message, row.events, row.links, row.trace_state))
+    )
 
 
 def _remove_echoes(row: Span, attributes: JsonObject, echoes: Echoes) -> None:

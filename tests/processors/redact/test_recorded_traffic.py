@@ -41,3 +41,11 @@ def test_a_resend_is_redacted_alike_whatever_came_before(monkeypatch, memo_bytes
     seasoned = Pipeline(redactor(), InferenceRules())
     for path in sorted(DATA.glob("captures/*/*.pb")) * 2:
         assert seasoned.process(decode_request(path.read_bytes()), "local").spans == stored_spans(path)
+
+
+def test_a_fault_in_one_request_leaves_nothing_half_remembered(monkeypatch):
+    path, pipeline = min(DATA.glob("captures/*/*.pb")), Pipeline(redactor(), InferenceRules())
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(memo, "decode_attributes", lambda _: 1 / 0)
+        pipeline.process(decode_request(path.read_bytes()), "local")
+    assert pipeline.process(decode_request(path.read_bytes()), "local").spans == stored_spans(path)
