@@ -1,15 +1,15 @@
 """The spans that reach the lake together under one seal."""
 
 from dataclasses import dataclass
-from itertools import islice, repeat
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sealspan.journal import seal
 from sealspan.journal.housekeeping import Seal
 from sealspan.journal.merkle import root_of
+from sealspan.journal.seal import SALT_BYTES, span_digest, span_salt, trace_leaf, trace_seed
 from sealspan.lake.schema import FORMATS
 from sealspan.lake.tables import digest_prefixes
 from sealspan_processors.batch import Batch
@@ -36,10 +36,12 @@ class Flush:
 
     def add(self, spans: Batch, received_at: int) -> None:
         micros = received_at // 1000
-        seed_of = {trace_id: seal.trace_seed(self.key, trace_id) for trace_id in set(spans.trace_ids)}
+        seed_of = {trace_id: trace_seed(self.key, trace_id) for trace_id in set(spans.trace_ids)}
         seeds = list(map(seed_of.__getitem__, spans.trace_ids))
-        salts = map(seal.span_salt, seeds, spans.digests)
-        self._sealed_digests += b"".join(map(seal.span_digest, salts, repeat(micros), spans.digests))
+        pairs = zip(seeds, spans.digests, strict=True)
+        self._sealed_digests += b"".join(
+            [span_digest(span_salt(seed, digest), micros, digest) for seed, digest in pairs]
+        )
         self._digests += b"".join(spans.digests)
         self._seeds += b"".join(seeds)
         self._columns.extend(spans.columns)
@@ -48,10 +50,10 @@ class Flush:
 
     def seal(self) -> SealedFlush:
         spans = self._table()
-        order = pc.sort_indices(spans["trace_id"])
-        trace_ids, counts = pc.value_counts(spans["trace_id"].take(order)).flatten()
+        order = pc.sort_indices(unsorted := spans["trace_id"].combine_chunks())
+        trace_ids, counts = pc.value_counts(unsorted.take(order)).flatten()
         digests = iter(np.frombuffer(self._sealed_digests, "V32")[order].tolist())
-        leaves = [seal.trace_leaf(islice(digests, count)) for count in counts.to_pylist()]
+        leaves = [trace_leaf(islice(digests, count)) for count in counts.to_pylist()]
         columns = [
             np.full(len(leaves), self.number),
             np.full(len(leaves), spans["received_at"][-1].value, "datetime64[us]"),
@@ -65,9 +67,9 @@ class Flush:
     def _table(self) -> pa.Table:
         times, counts = np.array(self._arrivals).T
         micros = times.repeat(counts)
-        seeds = pa.Array.from_buffers(pa.binary(seal.SALT_BYTES), len(micros), [None, pa.py_buffer(self._seeds)])
+        seeds = pa.Array.from_buffers(pa.binary(SALT_BYTES), len(micros), [None, pa.py_buffer(self._seeds)])
         columns = [
-            *pa.concat_arrays(self._columns.take_all()).flatten(),
+            *pa.chunked_array(self._columns.take_all()).flatten(),
             micros.view("datetime64[us]"),
             np.full(len(micros), self.number),
             digest_prefixes([self._digests]),

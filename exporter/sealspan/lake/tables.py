@@ -1,11 +1,13 @@
 """Spans and records to Arrow tables, and back."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
 from itertools import islice
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import astuple
 
 from sealspan.journal.record import ERASABLE_KINDS, Record
 from sealspan.lake.schema import FORMATS
@@ -13,6 +15,7 @@ from sealspan_processors.columns import SPAN_FIELDS
 from sealspan_processors.span import Span
 
 _RECORDS_AT_ONCE = 50_000
+_RECORD_TYPE = pa.struct(FORMATS["records"].schema)
 
 
 def digest_prefixes(digests: Sequence[bytes | bytearray]) -> np.ndarray:
@@ -23,38 +26,39 @@ def spans_of(table: pa.Table) -> Iterator[Span]:
     return map(Span, *(table[name].to_pylist() for name in SPAN_FIELDS.names))
 
 
-class _Subject(msgspec.Struct, gc=False):
+class _Subject(msgspec.Struct, gc=False, frozen=True):
     action_id: str | None = None
 
 
 class _Ids(msgspec.Struct, gc=False):
     trace_id: str | None = None
     root_run_id: str | None = None
-    action: _Subject = msgspec.field(default_factory=_Subject)
-    approval: _Subject = msgspec.field(default_factory=_Subject)
+    action: _Subject = _Subject()
+    approval: _Subject = _Subject()
 
 
 _decode_ids = msgspec.json.Decoder(_Ids).decode
+_NO_IDS = _Ids()
+
+
+def record_rows(records: Sequence[Record]) -> pa.StructArray:
+    times = {text: _micros(text) for text in {record.received_at for record in records}}
+    rows = []
+    for seq, record_hash, _, kind, received_at, body in map(astuple, records):
+        ids = _decode_ids(body) if body and kind in ERASABLE_KINDS else _NO_IDS
+        action_id = ids.action.action_id or ids.approval.action_id
+        rows.append((seq, record_hash, kind, times[received_at], ids.trace_id, action_id, ids.root_run_id, body))
+    return pa.array(rows, _RECORD_TYPE)
 
 
 def records_table(records: Sequence[Record]) -> pa.Table:
-    ids = [_decode_ids(r.body_json) if r.body_json and r.kind in ERASABLE_KINDS else _Ids() for r in records]
-    schema = FORMATS["records"].schema
-    columns = [
-        [record.seq for record in records],
-        [record.hash for record in records],
-        [record.kind for record in records],
-        pa.array([record.received_at[:26] + "Z" for record in records], pa.string()).cast(
-            schema.field("received_at").type
-        ),
-        [found.trace_id for found in ids],
-        [found.action.action_id or found.approval.action_id for found in ids],
-        [found.root_run_id for found in ids],
-        [record.body_json for record in records],
-    ]
-    return pa.table(columns, schema=schema)
+    return pa.Table.from_struct_array(record_rows(records))
 
 
 def record_tables(records: Iterator[Record]) -> Iterator[pa.Table]:
     while some := list(islice(records, _RECORDS_AT_ONCE)):
         yield records_table(some)
+
+
+def _micros(received_at: str) -> int:
+    return (datetime.fromisoformat(received_at[:26]) - datetime(1970, 1, 1)) // timedelta(microseconds=1)

@@ -142,10 +142,8 @@ class LakeWriter:
         durable.make_directory((self.path / name).parent, private=False)
         with durable.replacing(self.path / name) as file, layout.writer(file, rows.num_rows) as out:
             if layout.sort_by:
-                rows, order = rows.combine_chunks(), pc.sort_indices(rows[layout.sort_by])
-            for start in range(0, rows.num_rows, ROW_GROUP_ROWS):
-                group = slice(start, start + ROW_GROUP_ROWS)
-                out.write_table(rows.take(order[group]) if layout.sort_by else rows[group])
+                rows = rows.take(pc.sort_indices(rows[layout.sort_by].combine_chunks()))
+            out.write_table(rows, ROW_GROUP_ROWS)
         return LakeFile(table, name, rows.num_rows, rows.nbytes, level, first, last, oldest, newest)
 
 

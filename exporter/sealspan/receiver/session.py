@@ -25,7 +25,7 @@ from sealspan.journal.reader import JournalReader
 from sealspan.journal.record import Record
 from sealspan.journal.writer import Encoded, JournalWriter, audit_for_writing, create_journal, encode
 from sealspan.lake.flush import Flush
-from sealspan.lake.tables import record_tables, records_table
+from sealspan.lake.tables import record_rows, record_tables
 from sealspan.lake.writer import LakeWriter
 from sealspan.layout import Layout
 from sealspan.receiver.publishing import published_checkpoints
@@ -55,7 +55,7 @@ class Session:
         self.writing = threading.RLock()
         """Guards the journal, the write-ahead log and what waits for the next flush."""
         self._wal: WriteAheadLog | None = None
-        self._unflushed_records = Columns(records_table)
+        self._unflushed_records = Columns(record_rows)
         self.unflushed_since: float | None = None
         self.closed = False
 
@@ -172,7 +172,7 @@ class Session:
             if not self._wal:
                 self.unflushed_since = None
         if parts:
-            tables["records"] = records = pa.concat_tables(parts).combine_chunks()
+            tables["records"] = records = pa.Table.from_struct_array(pa.concat_arrays(parts))
             progress["records"] = records["seq"][-1].as_py() + 1
             if not sealed:
                 progress["sealed_through"] = progress["records"]
