@@ -13,7 +13,7 @@ AWKWARD = (
     "key ", '"key",', "Bearer ", "Basic ", "Basic a", "eyJ", "sk-", "-----BEGIN PRIVATE KEY", "4111 ", "Cookie: a",
     "Authorization: A ", "curl ", "curl -u ", "sshpass -p ", "htpasswd -b ", "| a ", "SELECT ", "SELECT '",
     "SELECT $a$", "'SELECT ", "/*", "GET /", " /aaaaaaaaaaaaaaaaaaaa", "Key (", "dup key: ", "Duplicate entry '",
-    '"content":"', "[REDACTED:", "pin:1=",
+    '"content":"', "[REDACTED:", "pin:1=", "YWFh", "YWFhYWFhYWFhYWFh ",
 )  # fmt: skip
 
 

@@ -19,7 +19,8 @@ BLANK = "*"
 BY_POSITION = frozenset({"query", "path", "sql", "header", "baggage", "prompt"})
 
 RULE_NAMES = BY_POSITION | words("""
-    secret token jwt bearer basic private-key userinfo login email card echo dropped too-long too-deep unreadable
+    secret token jwt bearer basic private-key userinfo login email card encoded echo
+    dropped too-long too-deep unreadable
 """)
 
 _PLACEHOLDER = re.compile(

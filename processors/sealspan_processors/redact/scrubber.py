@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import re2
 
-from sealspan_processors.redact import escapes
+from sealspan_processors.redact import base64_text, escapes
 from sealspan_processors.redact.custom import CustomPatterns
 from sealspan_processors.redact.detectors import BUILT_IN, for_names
 from sealspan_processors.redact.names import Names
@@ -51,8 +51,9 @@ class Scrubber:
         self._detectors = BUILT_IN
         if own_names := "|".join(map(_name_trigger, (*rules.mask_keys, *rules.drop_keys))):
             self._detectors += for_names(f"(?i:{own_names})")
-        self._screen = shared_screen((*(detector.trigger for detector in self._detectors), escapes.TRIGGER))
-        self._encoded = len(self._detectors)
+        triggers = [detector.trigger for detector in self._detectors]
+        self._screen = shared_screen((*triggers, escapes.TRIGGER, base64_text.TRIGGER))
+        self._encoded, self._in_base64 = len(triggers), len(triggers) + 1
 
     def suspects(self, texts: Sequence[str]) -> Iterable[int]:
         """The indexes of the texts that `scrub` might change, in a mode with no shape."""
@@ -122,6 +123,11 @@ class Scrubber:
                 return [(0, len(text), "too-deep")]
             decoded = escapes.Decoded(view)
             cuts += decoded.in_original(self._cuts(decoded.text, mode._replace(shape=None), depth + 1))
+        if self._in_base64 in triggered:
+            inside = Mode(strict=False, spared=mode.spared)
+            for start, end, content in base64_text.texts_in(view, projected, self._screen.search_for(self._in_base64)):
+                if depth == MAX_ENCODING_DEPTH or self._cuts(content, inside, depth + 1):
+                    cuts.append((start, end, "encoded"))
         if mode.spared:
             cuts = [cut for cut in cuts if cut[2] not in mode.spared]
         return self.custom.not_allowed(view, cuts) if self.custom.allows_any else cuts
