@@ -5,7 +5,6 @@ DEPLOY_URL=https://deploy.example.com DEPLOY_TOKEN=... python examples/mcp_serve
 
 import os
 
-import httpx2
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from opentelemetry import trace
@@ -15,7 +14,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from sealspan.boundary import BoundaryError, Credential, action
-from sealspan.boundary.httpx2 import AsyncTransport
+from sealspan.boundary.httpx2 import recorded_async_client
 from sealspan.boundary.mcp import ServerMiddleware
 
 provider = TracerProvider(resource=Resource.create({"service.name": "deployer"}))
@@ -24,7 +23,7 @@ trace.set_tracer_provider(provider)
 
 DEPLOY_URL = os.environ["DEPLOY_URL"]
 token = Credential("deploy-token", env="DEPLOY_TOKEN", hosts=[DEPLOY_URL])
-api = httpx2.AsyncClient(base_url=DEPLOY_URL, transport=AsyncTransport(credential=token))
+api = recorded_async_client(base_url=DEPLOY_URL, credential=token)
 server = MCPServer("deployer", middleware=[ServerMiddleware(arguments=True)], log_level="WARNING")
 
 

@@ -23,7 +23,7 @@ from sealspan.boundary import (
     action_id_of,
 )
 from sealspan.boundary import http as http_core
-from sealspan.boundary.httpx import AsyncTransport, Transport
+from sealspan.boundary.httpx import AsyncTransport, Transport, recorded_client
 from sealspan.boundary.requests import Adapter, recorded_session
 from tests.boundary.support import SECRET, http_target, states
 from tests.support.receiver import eventually
@@ -34,21 +34,20 @@ TRUSTS_NOBODY = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # And is quick to load.
 @pytest.fixture(params=["requests", "httpx", "httpx async", "httpx2", "httpx2 async"])
 def post(request, executor):
     name, _, is_async = request.param.partition(" ")
-    library, ours = importlib.import_module(name), importlib.import_module(f"sealspan.boundary.{name}")
+    ours = importlib.import_module(f"sealspan.boundary.{name}")
 
     def send(url, *, credential=None, retry=None, timeout=20, **options):
         settings = {"credential": credential, "retry": retry}
         if name == "requests":
             with recorded_session(executor, **settings) as session:
                 return session.post(url, timeout=timeout, **options)
-        client = {"timeout": timeout, "follow_redirects": True}
-        settings["verify"] = TRUSTS_NOBODY
+        settings |= {"timeout": timeout, "follow_redirects": True, "verify": TRUSTS_NOBODY}
         if not is_async:
-            with library.Client(transport=ours.Transport(executor, **settings), **client) as session:
+            with ours.recorded_client(executor, **settings) as session:
                 return session.post(url, **options)
 
         async def send_async():
-            async with library.AsyncClient(transport=ours.AsyncTransport(executor, **settings), **client) as session:
+            async with ours.recorded_async_client(executor, **settings) as session:
                 return await session.post(url, **options)
 
         return asyncio.run(send_async())
@@ -242,3 +241,13 @@ def test_a_task_cancelled_while_it_is_being_recorded_is_not_sent(audit, executor
     with action() as cancelled:
         asyncio.run(cancel_at_once())
     assert (audit.states(cancelled.action_id), site.received()) == (["planned", "sent", "not_sent"], [])
+
+
+def test_a_request_through_a_proxy_is_recorded(audit, executor, site):
+    with recorded_client(executor, proxy=site.origin, verify=TRUSTS_NOBODY) as client:
+        response = client.get("http://target.invalid/ok")
+    assert response.text == "http://target.invalid/ok"  # As the proxy saw it.
+    records = audit.bodies(action_id_of(response))
+    assert (states(records)[-1], records[-1]["action"]["host"]) == ("completed", "target.invalid")
+    with pytest.raises(BoundaryError, match="mounts="):
+        recorded_client(executor, mounts={"all://": None})

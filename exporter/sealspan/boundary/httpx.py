@@ -1,8 +1,11 @@
-"""Transports that record each request before sending it: `httpx.Client(transport=Transport(credential=...))`."""
+"""Clients that record each request before sending it: `client = recorded_client(credential=...)`."""
+
+from typing import Any
 
 import httpx
 
-from sealspan.boundary.httpx_family import AsyncRecording, SyncRecording
+from sealspan.boundary.executor import Executor
+from sealspan.boundary.httpx_family import AsyncRecording, SyncRecording, client_options
 
 
 class Transport(SyncRecording, httpx.HTTPTransport):
@@ -11,3 +14,12 @@ class Transport(SyncRecording, httpx.HTTPTransport):
 
 class AsyncTransport(AsyncRecording, httpx.AsyncHTTPTransport):
     library = httpx
+
+
+def recorded_client(executor: Executor | None = None, **options: Any) -> httpx.Client:
+    """Takes `credential=`, `retry=` and the client's own options."""
+    return httpx.Client(**client_options(Transport, executor, options))
+
+
+def recorded_async_client(executor: Executor | None = None, **options: Any) -> httpx.AsyncClient:
+    return httpx.AsyncClient(**client_options(AsyncTransport, executor, options))

@@ -1,8 +1,11 @@
-"""Transports that record each request before sending it: `httpx2.Client(transport=Transport(credential=...))`."""
+"""Clients that record each request before sending it: `client = recorded_client(credential=...)`."""
+
+from typing import Any
 
 import httpx2
 
-from sealspan.boundary.httpx_family import AsyncRecording, SyncRecording
+from sealspan.boundary.executor import Executor
+from sealspan.boundary.httpx_family import AsyncRecording, SyncRecording, client_options
 
 
 class Transport(SyncRecording, httpx2.HTTPTransport):
@@ -11,3 +14,12 @@ class Transport(SyncRecording, httpx2.HTTPTransport):
 
 class AsyncTransport(AsyncRecording, httpx2.AsyncHTTPTransport):
     library = httpx2
+
+
+def recorded_client(executor: Executor | None = None, **options: Any) -> httpx2.Client:
+    """Takes `credential=`, `retry=` and the client's own options."""
+    return httpx2.Client(**client_options(Transport, executor, options))
+
+
+def recorded_async_client(executor: Executor | None = None, **options: Any) -> httpx2.AsyncClient:
+    return httpx2.AsyncClient(**client_options(AsyncTransport, executor, options))

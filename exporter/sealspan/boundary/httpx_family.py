@@ -12,6 +12,7 @@ from sealspan.boundary.operation import Outcome, not_sent
 from sealspan.boundary.runtime import Asyncio, Blocking, Runtime, run_blocking
 
 _REDIRECT = "sealspan.redirect"
+_TRANSPORT_OPTIONS = ("credential", "retry", "verify", "cert", "trust_env", "http1", "http2", "limits", "proxy")
 
 
 class _Recording:
@@ -60,6 +61,19 @@ class AsyncRecording(_Recording):
         async for chunk in request.stream:
             body.add(chunk)
         return await self._perform(request, body.value(), transport.handle_async_request, Asyncio())
+
+
+def client_options(
+    transport: type[_Recording],
+    executor: Executor | None,
+    options: Mapping[str, Any],
+) -> dict[str, Any]:
+    """Give the transport what is its own: a client would ignore `verify`, and send through `proxy` unrecorded."""
+    if named := options.keys() & {"mounts", "transport"}:
+        raise BoundaryError(f"{min(named)}= would send requests past the record")
+    own = {name: value for name, value in options.items() if name in _TRANSPORT_OPTIONS}
+    others = {name: value for name, value in options.items() if name not in own or name == "trust_env"}
+    return {**others, "transport": transport(executor, **own)}
 
 
 class _Exchange(HttpExchange[Any]):
