@@ -188,3 +188,11 @@ def test_against_openssh(audit, executor, tmp_path):
             server.terminate()
     assert (result.exit_status, len(result.stdout), len(result.stderr)) == (3, 8 << 20, 8 << 20)
     assert audit.bodies(result.action_id)[-1]["outcome"]["exit_status"] == 3
+
+
+def test_a_key_with_a_passphrase_is_explained(executor, host, tmp_path):
+    asyncssh.read_private_key(host.folder / "client_key").write_private_key(tmp_path / "key", "pkcs8-pem", "phrase")
+    config = (host.folder / "config").read_text().replace(f"{host.folder}/client_key", f"{tmp_path}/key")
+    (tmp_path / "config").write_text(config)
+    with pytest.raises(asyncssh.PermissionDenied, match="ssh-add"):
+        host.client(executor, config=tmp_path / "config").run("db-1", "true")

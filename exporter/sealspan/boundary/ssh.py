@@ -162,7 +162,12 @@ class _Exchange:
         if self._credential:
             settings["client_keys"] = [await asyncio.to_thread(_load_key, self._credential)]
         async with asyncio.timeout(self._timeout):
-            connection = await asyncssh.connect(**settings)
+            try:
+                connection = await asyncssh.connect(**settings)
+            except asyncssh.PermissionDenied as error:
+                if not self._credential:
+                    error.add_note("A key that has a passphrase is used only through ssh-agent: add it with ssh-add.")
+                raise
             try:
                 self._check_destination(connection)
                 self._command_left = True
