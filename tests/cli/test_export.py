@@ -4,8 +4,9 @@ import shutil
 import pyarrow.parquet as pq
 import pytest
 
-from sealspan.evidence import shard
 from sealspan.journal.reader import JournalReader
+from sealspan.journal.record import Draft
+from sealspan.lake import lag
 from sealspan.lake.manifest import read_manifest
 from sealspan.shards import shard_directory
 from tests.evidence.make_vectors import pruned_store
@@ -178,7 +179,7 @@ def test_what_was_just_acknowledged_is_included(tmp_path, bundle):
 
 
 def test_what_a_crash_kept_from_the_lake_is_owned_up_to(tmp_path, bundle, monkeypatch):
-    monkeypatch.setattr(shard, "MAX_WAIT_SECONDS", 0)
+    monkeypatch.setattr(lag, "MAX_WAIT_SECONDS", 0)
     monkeypatch.setattr("sealspan.receiver.store.FLUSH_SECONDS", 600)
     with open_store(tmp_path / "live") as store:
         send(store, action("a", id=1))
@@ -190,6 +191,17 @@ def test_what_a_crash_kept_from_the_lake_is_owned_up_to(tmp_path, bundle, monkey
     assert action_ids(bundle) == {"a", "b"}
     assert "had not reached the lake" in verify(bundle, "--key", key_file(data))["exporter_says"]
     assert "had not reached the lake" in cli("export", "--data", data, "--action", "b", "-o", bundle).stderr
+    for command in (["sql", "from spans"], ["actions"], ["findings"], ["why", "a"]):
+        assert "warning: 1 records and some spans" in cli(*command, "--data", data).stderr
+    open_store(data).close()
+    assert cli("actions", "--data", data).stderr == ""
+
+
+def test_a_signed_record_that_breaks_the_format_costs_only_the_report(tmp_path, bundle):
+    with open_store(data := tmp_path / "data") as store:
+        store.append_records([Draft("action", {"action": {"action_id": "a"}, "outcome": {"state": "completed"}})])
+    assert "error: no report can be drawn" in cli("export", "--data", data, "--all", "-o", bundle).stderr
+    assert cli("export", "--data", data, "--all", "--no-report", "-o", bundle).exit_code == 0
 
 
 def test_very_repetitive_spans_do_not_make_a_bomb(tmp_path, bundle, monkeypatch):

@@ -2,14 +2,16 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import click
 
 from sealspan.errors import SealspanError
+from sealspan.layout import Layout
 from sealspan.shards import is_remote
+from sealspan.text import printable
 from sealspan.times import parse_moment
 
 Command = Callable[..., Any]
@@ -39,6 +41,16 @@ def _fleet_copy(location: str, with_journals: bool) -> Iterator[Path]:
         mirror.check_complete()  # After the answer, which is still of use when a shard has been lost.
 
 
+def _to_query(context: click.Context, parameter: click.Parameter, location: str) -> Path:
+    from sealspan.lake.lag import is_being_written, wait_for_lake
+
+    layout = Layout(data := local_copy(location, with_journals=False))
+    with suppress(OSError, SealspanError):  # An analyst may be able to read the lake alone.
+        if not is_being_written(layout) and (missing := wait_for_lake(layout)):
+            click.echo(f"warning: {printable(missing)}", err=True)
+    return data
+
+
 def _on_disk(context: click.Context, parameter: click.Parameter, location: str) -> Path:
     if is_remote(location):
         raise click.BadParameter("this command needs a store on disk: run it on the shard's own directory")
@@ -61,7 +73,7 @@ def _data_option(metavar: str, help: str, callback: Callable[..., Any] | None = 
 
 _STORE_OR_FLEET = "DIR|URL", "The store, or a fleet at s3://BUCKET/PREFIX."
 data_option = _data_option("DIR", "The store.", _on_disk)
-query_data_option = _data_option(*_STORE_OR_FLEET, lambda _, __, location: local_copy(location, with_journals=False))
+query_data_option = _data_option(*_STORE_OR_FLEET, _to_query)
 location_option = _data_option(*_STORE_OR_FLEET)
 """Gives the text as it was typed, for `local_copy`."""
 config_option = click.option(

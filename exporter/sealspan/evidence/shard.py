@@ -1,6 +1,5 @@
 """One journal with its lake, as an exporter reads them."""
 
-import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +9,6 @@ from typing import Any
 import pyarrow as pa
 
 from sealspan.evidence.outside import Attestation, gather
-from sealspan.journal.files import JournalFiles
 from sealspan.journal.reader import JournalReader
 from sealspan.lake.connection import Connection, connect_rows
 from sealspan.lake.manifest import read_manifest
@@ -18,7 +16,6 @@ from sealspan.lake.tables import record_tables
 from sealspan.layout import Layout, existing_store
 from sealspan.shards import stores_in
 
-MAX_WAIT_SECONDS = 10
 _BATCH_ROWS = 2048
 
 
@@ -59,32 +56,3 @@ def open_shard(layout: Layout) -> Shard:
         rows.from_arrow(newest).query("newest", "INSERT INTO newest_records BY NAME FROM newest")
     rows.execute(f"CREATE VIEW journal_rows AS FROM record_rows WHERE seq < {copied:d} UNION ALL FROM newest_records")
     return Shard(journal, rows, partial(gather, layout, journal.checkpoint))
-
-
-def wait_for_lake(layout: Layout) -> str | None:
-    """Wait until all that has been acknowledged so far is in the lake. If it does not get there, say so."""
-    journal = JournalFiles(layout.journal)
-    size, logs = journal.checkpoint().size, list(layout.wal.glob("*.wal"))
-    deadline = time.monotonic() + (MAX_WAIT_SECONDS if _is_being_written(layout) else 0)
-    while True:
-        manifest = read_manifest(layout.lake)
-        has_spans = any(int(log.stem) > manifest.flush and log.exists() for log in logs)
-        if not has_spans and manifest.records >= size:
-            return None
-        if time.monotonic() >= deadline:
-            break
-        time.sleep(0.05)
-    behind = [f"{size - manifest.records} records"] * (manifest.records < size) + ["some spans"] * has_spans
-    return (
-        f"{' and '.join(behind)} of {journal.checkpoint().origin} were acknowledged but had not reached the lake, "
-        "so part of what was asked for may be missing: export again once its receiver has caught up or been restarted"
-    )
-
-
-def _is_being_written(layout: Layout) -> bool:
-    """Going by the age of its files, as trying the writer's lock could keep a writer from starting."""
-    try:
-        paths = [JournalFiles(layout.journal).checkpoint_path, *layout.wal.iterdir()]
-        return max(path.stat().st_mtime for path in paths) > time.time() - MAX_WAIT_SECONDS
-    except FileNotFoundError:
-        return layout.wal.exists()

@@ -13,13 +13,14 @@ from sealspan.evidence.bundle.verify import verify_bundle
 from sealspan.evidence.bundle.write import Plan, write_bundle
 from sealspan.evidence.report.excerpt import Excerpt
 from sealspan.evidence.report.page import write_report
-from sealspan.evidence.shard import Shard, existing_stores, open_shard, wait_for_lake
+from sealspan.evidence.shard import Shard, existing_stores, open_shard
 from sealspan.evidence.trust import Trust
 from sealspan.evidence.verdict import Verdict
 from sealspan.journal.checkpoint import Checkpoint
 from sealspan.journal.files import JournalFiles
 from sealspan.lake.connection import Connection, connect_rows, explained_errors
 from sealspan.lake.graph import Subject, UnknownIdError, resolve
+from sealspan.lake.lag import wait_for_lake
 
 _KEY_SOURCE = "the exporting store itself, so a wholly replaced store would pass"
 

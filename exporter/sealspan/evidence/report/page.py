@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from markupsafe import Markup
+from msgspec import ValidationError
 from msgspec.structs import replace
 
 from sealspan import durable
+from sealspan.errors import SealspanError
 from sealspan.evidence.bundle.verify import verify_bundle
 from sealspan.evidence.report import drawing, wording
 from sealspan.evidence.report.excerpt import Excerpt
@@ -53,7 +55,10 @@ def verify_and_report(bundle: Path, trust: Trust, path: Path) -> Verdict:
 def write_report(excerpt: Excerpt, verdict: Verdict, bundle: Path, path: Path) -> None:
     with explained_errors(), excerpt.connect() as connection:
         narrow_to_actions(connection, Filters())
-        explanation = explain_selected(connection)
+        try:
+            explanation = explain_selected(connection)
+        except ValidationError as error:
+            raise SealspanError(f"no report can be drawn, as a signed record breaks the format: {error}") from None
     with bundle.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     cards = list(_cards(explanation, excerpt))
