@@ -30,6 +30,8 @@ def _assignment(scan: Scan, hit: int, hit_end: int) -> int:
     name, position = text[start:end], sign.end()
     if (sign[0] == ":" and _is_address(scan, name, start, position)) or _NO_VALUE.match(text, position):
         return hit_end
+    if name == "token" and scan.before(start, 11).lower() == "unexpected ":  # A parser's, not a credential.
+        return hit_end
     if sign["sign"] == "(" and not _SETTER.search(name):
         return hit_end
     position = scan.end_of(_ANNOTATION, position)

@@ -41,8 +41,11 @@ def model_settings(scan: Scan) -> None:
 # An output parser quotes the whole completion that it could not read.
 _UNPARSED = r"Invalid json output: |(?:Could not parse|Failed to parse \w+ from) (?:LLM output:|completion) "
 _COMPLETION = r"(?s).*?(?=(?:\n|\\n)For troubleshooting, visit|\Z)"
+_PYDANTIC_INPUT = r"""(?s).*?(?=\\{0,31}["'], input_type=|\Z)"""
 
 DETECTORS = (
     Detector(_CONTENT, _message, strict_only=True),
     following("prompt", _UNPARSED, _COMPLETION, strict_only=True),
+    # Structured output goes to Pydantic, whose repr of it may be cut short in the middle.
+    following("prompt", r"""type=json_invalid, input_value=b?\\*["']""", _PYDANTIC_INPUT, strict_only=True),
 )

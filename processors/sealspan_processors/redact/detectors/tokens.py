@@ -5,6 +5,7 @@ import re
 from base64 import b64decode
 from string import ascii_letters, digits
 
+from sealspan_processors.redact.extents import quoted
 from sealspan_processors.redact.scan import Detector, Scan, following, whole
 from sealspan_processors.redact.shapes import is_id, is_unlike_a_word
 
@@ -92,6 +93,21 @@ def _basic(scan: Scan, _start: int, end: int) -> int:
     return found.end()
 
 
+# HTTP clients quote a header that they refuse, which is most often a key with a stray line break.
+_REFUSED_HEADER = (
+    r"(?:(?i:illegal|invalid)|character\(s\) in) header (?:field )?value:? |header \S+ has field value "
+    r"|Headers\.(?:append|set): |Unexpected char 0x\w+ at \d+ in \S+ value: "
+)
+_REST_OF_LINE = re.compile(r"""[^\r\n"]*+""")
+
+
+def _refused_header(scan: Scan, start: int, end: int) -> int:
+    if content := quoted(scan.text, end):
+        return scan.cut(*content, "header")
+    is_unquoted = scan.text.startswith("Unexpected", start)
+    return scan.cut(end, scan.end_of(_REST_OF_LINE, end), "header") if is_unquoted else end
+
+
 DETECTORS = (
     whole("token", "|".join(_DISTINCT)),
     Detector(rf"\b(?:{_PREFIXES})[\w-]{{16,}}", _prefixed),
@@ -100,8 +116,7 @@ DETECTORS = (
     Detector(r"-----END [A-Z0-9 ]*PRIVATE KEY-----", _end_of_private_key),
     Detector(r""""(?:[dkpq]|dp|dq|qi)\\*": ?\\*"[\w-]{20,}""", _web_key_member),
     following("private-key", r"Private-Lines: \d+", r"[\sA-Za-z0-9+/=]*+"),
-    # HTTP clients quote a header that they refuse, which is most often a key with a stray line break.
-    following("header", r"""(?:Illegal|Invalid) header value:? b?\\*["']""", r"""[^"'\\\r\n]*+"""),
+    Detector(_REFUSED_HEADER, _refused_header),
     Detector(r"\b(?i:bearer)[ +]+", _bearer),
     Detector(r"\b(?:Basic|basic|BASIC|NTLM|Negotiate) +", _basic),
 )

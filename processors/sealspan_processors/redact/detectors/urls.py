@@ -4,9 +4,9 @@ import re
 from functools import lru_cache
 from string import ascii_letters, digits
 
-from sealspan_processors.redact.extents import without_closers
+from sealspan_processors.redact.extents import quoted, without_closers
 from sealspan_processors.redact.names import Sensitivity
-from sealspan_processors.redact.scan import Detector, Scan
+from sealspan_processors.redact.scan import Detector, Scan, following
 from sealspan_processors.redact.shapes import is_generated, is_id, is_opaque, is_secret
 
 # A quote, a comma or a bracket belongs to a URL only if more of the URL plainly follows.
@@ -150,12 +150,24 @@ def _any_path(scan: Scan, start: int, _end: int) -> int:
     return end
 
 
+def _refused_target(scan: Scan, _start: int, end: int) -> int:
+    """It was refused for a space, at which a URL in any other text ends."""
+    start, end = quoted(scan.text, end) or (end, end)
+    target(scan, start, end)
+    return end
+
+
 _METHOD = r"\b(?:GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS)"
 _URL_WORD = r"(?i:url|uri|endpoint|route|location|webhook)"
 _HOST = r"[\w-]+(?:\.[\w-]+)+(?::\d+)?"
 
 DETECTORS = (
     Detector("://", _url),
+    Detector(r"contain control characters\. ", _refused_target),
+    # A slash in a password ends the authority early, and what stands before it is then quoted as a bad port.
+    following(
+        "userinfo", r"""(?:cast to integer value as|[Ii]nvalid port:?) \\*["']:?""", r"""(?!\d++\b)[^"'\\\s]*+"""
+    ),
     Detector(r"\?[\w.%$\[\]-]+=", _query),
     Detector(rf"""(?:{_METHOD}|{_URL_WORD}\\*["']?[:=]?) ?\\*["']?(?:{_HOST})?/""", _request_path, strict_only=True),
     Detector(rf"""(?:(?m:^)|[ \f"'(=])(?:{_HOST})?(?:/[\w.:-]+)*/[\w:-]{{20}}""", _any_path, strict_only=True),
