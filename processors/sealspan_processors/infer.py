@@ -22,11 +22,21 @@ _URL = re.compile(
 )
 _MARKER = re.compile(re.escape(MARKER_PREFIX) + r"[^\]]{0,200}\]")
 _DEFAULT_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443}
-_NEVER_CONNECTED = re.compile(
+_NEVER_LEFT = re.compile(
     r"(?i)\b(?:connect(?:error|timeout\w*|exception)|clientconnector\w*error|httpconnecttimeoutexception|pooltimeout"
     r"|connection ?refused\w*|econnrefused|enotfound|eai_again|und_err_connect_timeout|newconnectionerror"
-    r"|nameresolutionerror|unknownhostexception|no such host|name or service not known|certificate_verify_failed)\b"
+    r"|nameresolutionerror|unknownhostexception|no such host|name or service not known|certificate_verify_failed"
+    r"|endpointconnectionerror|paramvalidationerror|nocredentialserror|illegal header (?:name|value))\b"
 )
+# Only a server gives these codes. A client makes up the others too, such as when the connection breaks.
+_GRPC_ANSWERS = {
+    spelling: name
+    for code, name in {
+        3: "INVALID_ARGUMENT", 5: "NOT_FOUND", 6: "ALREADY_EXISTS", 7: "PERMISSION_DENIED", 9: "FAILED_PRECONDITION",
+        10: "ABORTED", 11: "OUT_OF_RANGE", 15: "DATA_LOSS",
+    }.items()
+    for spelling in (str(code), name)
+}  # fmt: skip
 _TIMED_OUT = re.compile(r"(?i)time(?:d ?)?out|deadline")
 _NAMED_PEER = re.compile(r"(?:host='|connect to host )([^\s':]{1,255})(?:', port=|:)(\d{1,5})")
 
@@ -48,8 +58,7 @@ class InferenceRules(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 def infer(span: Span, attributes: JsonObject, rules: InferenceRules) -> tuple[JsonObject, JsonObject] | None:
     """Return the action and the outcome that a stock span shows, if the rules cover it."""
-    channel = _channel(span, attributes)
-    if not rules.enabled or channel not in rules.channels:
+    if not rules.enabled or not (channel := _channel(span, attributes, rules.channels)):
         return None
     action = http_target(attributes) if channel == "http" else _other_target(channel, attributes)
     if not rules.covers(action.get("host", "")):
@@ -80,17 +89,22 @@ def http_target(attributes: JsonObject) -> JsonObject:
     )
 
 
-def _channel(span: Span, attributes: JsonObject) -> Channel | None:
-    if span.kind == KIND_CLIENT and ("http.request.method" in attributes or "http.method" in attributes):
+def _channel(span: Span, attributes: JsonObject, wanted: frozenset[Channel]) -> Channel | None:
+    """The first wanted one that the span fits: a call to a cloud's queue or database is an RPC too."""
+    is_client = span.kind == KIND_CLIENT
+    if "http" in wanted and is_client and ("http.request.method" in attributes or "http.method" in attributes):
         return "http"
-    if "messaging.system" in attributes:
+    if "messaging" in wanted and "messaging.system" in attributes:
         operation = _first(attributes, "messaging.operation.type", "messaging.operation")
-        return "messaging" if span.kind == KIND_PRODUCER or operation in ("send", "publish") else None
-    if span.kind != KIND_CLIENT or "mcp.method.name" in attributes:
+        if span.kind == KIND_PRODUCER or operation in ("send", "publish"):
+            return "messaging"
+    if "mcp.method.name" in attributes:
         return None
-    if "db.system.name" in attributes or "db.system" in attributes:
+    if "database" in wanted and is_client and ("db.system.name" in attributes or "db.system" in attributes):
         return "database"
-    return "rpc" if "rpc.system.name" in attributes or "rpc.system" in attributes else None
+    system = _first(attributes, "rpc.system.name", "rpc.system")
+    # The AWS SDKs' instrumentations hide their HTTP requests, so this span is all there is of one.
+    return "rpc" if system and ("rpc" in wanted or (system == "aws-api" and "http" in wanted)) else None
 
 
 # For each channel, the attributes that give the protocol, the method and the path.
@@ -125,8 +139,10 @@ def _peer(attributes: JsonObject) -> tuple[str | None, int | None]:
 def _outcome(span: Span, attributes: JsonObject, action: JsonObject) -> JsonObject:
     is_http = action["channel"] == "http"
     status = as_integer(attributes.get("http.response.status_code") or attributes.get("http.status_code"))
-    if is_http and status and status >= 100:
+    if status and status >= 100:
         return {"state": "completed", "http_status": status}
+    if answer := _GRPC_ANSWERS.get(_first(attributes, "rpc.response.status_code", "rpc.grpc.status_code") or ""):
+        return {"state": "completed", "error_type": answer}
     exception = _last_exception(span)
     error_type = _first(exception, "exception.type") or _first(attributes, "error.type", "http.error_name")
     if not error_type and span.status_code != STATUS_ERROR:
@@ -134,7 +150,7 @@ def _outcome(span: Span, attributes: JsonObject, action: JsonObject) -> JsonObje
     account = f"{error_type} {span.status_message} {exception.get('exception.message')}"
     # A type that names a timeout outweighs the wording of the message.
     cause = error_type if error_type and _TIMED_OUT.search(error_type) else account
-    if _NEVER_CONNECTED.search(cause) and not _names_another_peer(account, action):
+    if _NEVER_LEFT.search(cause) and not _names_another_peer(account, action):
         state = "not_sent"
     elif _TIMED_OUT.search(account) or error_type == "23":  # 23 is how Node's fetch says TimeoutError.
         state = "timeout"

@@ -71,6 +71,10 @@ def test_a_stock_span_gives_its_target(attributes, target):
         ),
         ("ConnectionError", "('Connection aborted.', RemoteDisconnected())", "interrupted"),
         ("ServerDisconnectError", "", "interrupted"),
+        ("httpx.LocalProtocolError", "Illegal header value b'key'", "not_sent"),
+        ("httpx.LocalProtocolError", "Too much data for declared Content-Length", "interrupted"),
+        ("botocore.exceptions.EndpointConnectionError", "Could not connect to the endpoint URL", "not_sent"),
+        ("botocore.exceptions.ParamValidationError", "Parameter validation failed", "not_sent"),
         ("ReadTimeout", "timed out reading /status/connection refused", "timeout"),
     ],
 )
@@ -114,6 +118,38 @@ def test_other_channels_are_journaled_only_by_rule(channel, one):
     assert not bodies(one)
     found = bodies(one, channels=frozenset({channel}))["action"]["action"]
     assert (found["channel"], found["host"]) == (channel, "h.example")
+
+
+@pytest.mark.parametrize(
+    ("also", "kind"),
+    [
+        ({}, 3),
+        ({"messaging.system": "aws.sqs"}, 3),
+        ({"messaging.system": "aws.sns"}, 4),
+        ({"db.system": "dynamodb"}, 3),
+    ],
+)
+def test_an_aws_call_is_journaled_wherever_http_is(also, kind):
+    call = {"rpc.system": "aws-api", "rpc.service": "S3", "rpc.method": "DeleteObject", "http.status_code": 403}
+    one = span("call", call | also, kind=kind, status={"code": 2})
+    found = bodies(one)["action"]
+    assert (found["action"]["method"], found["outcome"]) == ("DeleteObject", {"state": "completed", "http_status": 403})
+    assert bodies(one, channels=frozenset({"rpc"})) == bodies(one)
+    assert not bodies(one, channels=frozenset())
+
+
+@pytest.mark.parametrize(
+    ("said", "state"),
+    [
+        ({"rpc.grpc.status_code": 7}, "completed"),
+        ({"rpc.response.status_code": "NOT_FOUND"}, "completed"),
+        ({"rpc.grpc.status_code": 14}, "interrupted"),
+        ({"rpc.grpc.status_code": 13}, "interrupted"),
+    ],
+)
+def test_only_a_grpc_code_that_a_server_gave_is_an_answer(said, state):
+    one = client({"rpc.system": "grpc", **said}, status={"code": 2})
+    assert bodies(one, channels=frozenset({"rpc"}))["action"]["outcome"]["state"] == state
 
 
 def test_a_server_span_is_no_action():

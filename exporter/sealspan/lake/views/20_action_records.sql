@@ -40,7 +40,7 @@ flat AS (
         make_timestamptz(epoch_us(fields.ended_at)) AS ended_at,
         fields.tool_chain,
         fields.upstream_context_source,
-        action.* REPLACE (lower(action.host) AS host, upper(action.method) AS method),
+        action.* REPLACE (lower(action.host) AS host, if(action.channel = 'rpc', action.method, upper(action.method)) AS method),
         outcome.* REPLACE (coalesce(outcome.state, 'unknown') AS state),
         fields.incomplete.dropped_attributes,
         fields.incomplete.missing AS missing_fields,

@@ -74,10 +74,10 @@ SELECT
             WHEN framework_kind = 'tool' OR operation = 'execute_tool' THEN coalesce(said."traceloop.entity.name", title)
         END
     ), '') END AS tool,
-    CASE WHEN tool IS NOT NULL THEN list_filter(json_extract_string(attributes, [
+    CASE WHEN tool IS NOT NULL THEN unwrapped(list_filter(json_extract_string(attributes, [
         '$."gen_ai.tool.call.arguments"', '$."ai.toolCall.args"', '$."ai.toolCall.input"', '$.tool_arguments',
         '$."traceloop.entity.input"', '$."input.value"', '$.input'
-    ]), lambda given: given IS NOT NULL)[1] END AS arguments,
+    ]), lambda given: given IS NOT NULL)[1]) END AS arguments,
     status_code = 2 OR said."error.type" IS NOT NULL AS failed,
     dropped_attributes > 0 OR dropped_links > 0 AS thinned,
     -- A link may name no span at all.
