@@ -1,12 +1,23 @@
 """Senders' values, of whatever type they came in, as the types that journal fields have."""
 
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
 
 from sealspan_processors.span import MARKER_PREFIX, json_text
 
 MAX_FIELD_LENGTH = 8192
 MAX_LIST_LENGTH = 256
 MAX_SAFE_INTEGER = 2**53 - 1
+
+# A pattern that names a URL or a port would quietly match nothing.
+HostPattern = Annotated[
+    str,
+    msgspec.Meta(
+        pattern=r"^([A-Za-z0-9_.*?-]+|[0-9A-Fa-f*?]*(:[0-9A-Fa-f.*?]*){2,})\Z",
+        description="a host with no scheme, port or path, such as api.example.com or *.example.com",
+    ),
+]
 
 
 def as_text(value: Any) -> str | None:
@@ -38,7 +49,7 @@ def normal_host(host: str) -> str:
 
 def host_and_port(address: str) -> tuple[str, int | None]:
     """The one spelling of a host that rules and filters see, and the port if one was attached."""
-    if MARKER_PREFIX in address:
+    if MARKER_PREFIX in (address := address.rpartition("@")[2]):
         return address, None
     host, colon, digits = address.rpartition(":")
     if colon and (":" not in host or host.endswith("]")) and (port := as_integer(digits)):

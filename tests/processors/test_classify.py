@@ -152,6 +152,11 @@ def test_only_a_grpc_code_that_a_server_gave_is_an_answer(said, state):
     assert bodies(one, channels=frozenset({"rpc"}))["action"]["outcome"]["state"] == state
 
 
+def test_a_login_is_no_part_of_a_declared_host():
+    found = bodies(action("act_1", {"action.host": "deploy:tangerine@DB.example.com"}))["action"]
+    assert (found["action"]["host"], found["redaction"]) == ("db.example.com", "redacted")
+
+
 def test_a_server_span_is_no_action():
     assert not bodies(span("POST", STABLE, kind=2))
 

@@ -156,6 +156,8 @@ def _forms(value: str) -> dict[str, str]:
         "plain": "|".join(_literal(os.fsencode(spelling)) for spelling in spellings),
         "escaped": "|".join("".join(map(_any_escape, spelling)) for spelling in spellings),
     }
+    if value != value.lower():  # As the journal holds a host.
+        forms["lower case"] = _literal(os.fsencode(value.lower()))
     if pieces := [piece for piece in _base64_pieces(raw) if len(piece) >= _MIN_ENCODED_LENGTH]:
         forms["base64"] = "|".join("".join(map(_base64_digit, piece)) for piece in pieces)
     if 2 * len(raw) >= _MIN_ENCODED_LENGTH:

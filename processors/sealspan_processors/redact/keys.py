@@ -11,6 +11,8 @@ class Kind(Enum):
     TEXT = auto()
     IDENTITY = auto()
     """Names an actor or an approver: may look like an email address."""
+    HOST = auto()
+    """Names a target: may have an account before it, though no password."""
     REFERENCE = auto()
     """Names a credential."""
     TRACE_ID = auto()
@@ -83,7 +85,8 @@ _MESSAGE_FIELDS = words("content message body text message.content event.body pa
 _PATTERNS = {
     Kind.TRACE_ID: r"(?:.*[._])?(?:span|trace|parent)[._]?id",
     Kind.URL: r"url\.(?:full|path|original)|(?:.*[._])?ur[li]|(?:http|request|http\.request|action)\.(?:target|path)",
-    Kind.IDENTITY: r"(?:actor|upstream)\..*|approval\.(?:approver|host)|action\.(?:account|host|idempotency_key)",
+    Kind.IDENTITY: r"(?:actor|upstream)\..*|approval\.approver|action\.idempotency_key",
+    Kind.HOST: r"approval\.host|action\.(?:account|host)",
     Kind.REFERENCE: r"(?:.*[._])?credential_ref",
     Kind.NAMES: r".*[._](?:header_names|names|keys|fields|columns)",
     Kind.HEADERS: (

@@ -53,6 +53,7 @@ MODES = {
     Kind.TEXT: FREE_TEXT,
     Kind.NAMES: FREE_TEXT,
     Kind.IDENTITY: Mode(strict=False, spared=_ADDRESSES),
+    Kind.HOST: Mode(strict=False, spared=frozenset({"email"})),
     Kind.REFERENCE: Mode(strict=False, spared=_ADDRESSES, shape=_reference),
     Kind.TRACE_ID: Mode(spared=frozenset({"card"})),
     Kind.ALLOWED: Mode(strict=False, spared=frozenset({"email", "card"})),
