@@ -3,17 +3,15 @@
 import re
 from fnmatch import fnmatchcase
 from hashlib import sha256
-from typing import Annotated, Literal
+from typing import Literal
 
 import msgspec
 import orjson
 
-from sealspan_processors.fields import as_integer, as_text, host_and_port
+from sealspan_processors.fields import HostPattern, as_integer, as_text, host_and_port
 from sealspan_processors.span import KIND_CLIENT, KIND_PRODUCER, MARKER_PREFIX, STATUS_ERROR, JsonObject, Span, present
 
 Channel = Literal["http", "database", "messaging", "rpc"]
-# A pattern that names a URL or a port would quietly match nothing.
-HostPattern = Annotated[str, msgspec.Meta(pattern=r"^([A-Za-z0-9_.*?-]+|[0-9A-Fa-f*?]*(:[0-9A-Fa-f.*?]*){2,})$")]
 
 # urlsplit refuses the brackets of a redaction marker, so the parts are matched here.
 _URL = re.compile(

@@ -67,25 +67,31 @@ def load_config(path: Path | None) -> Config:
 
 
 def _in_plain_words(message: str) -> str:
-    problem, _, place = message.partition(" - at `$")
-    place = place.strip(".`")
-    if not (unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem)):
-        return f"{place}: {problem}" if place else problem
-    known = _keys_at(place)
-    close = difflib.get_close_matches(unknown[1], known, n=1)
-    advice = f"did you mean {close[0]}?" if close else f"the keys here are {', '.join(known)}"
-    return f"unknown key {f'{place}.' if place else ''}{unknown[1]}; {advice}"
+    problem, _, where = message.partition(" - at `")
+    place = where.rpartition("$")[2].strip(".`")
+    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem):
+        known = [field.encode_name for field in _type_at(place).fields]
+        close = difflib.get_close_matches(unknown[1], known, n=1)
+        advice = f"did you mean {close[0]}?" if close else f"the keys here are {', '.join(known)}"
+        return f"unknown key {f'{place}.' if place else ''}{unknown[1]}; {advice}"
+    if problem.startswith("Invalid enum value"):
+        problem += f"; the choices are {', '.join(_type_at(place).values)}"
+    elif problem.startswith("Expected `str` matching regex"):
+        problem = f"Expected {_type_at(place, is_key=where.startswith('key')).extra_json_schema['description']}"
+    return f"{place}: {problem}" if place else problem
 
 
-def _keys_at(place: str) -> list[str]:
-    def table_in(kind: Any) -> Any:
-        if hasattr(kind, "fields"):
-            return kind
-        return table_in(
-            kind.types[0] if hasattr(kind, "types") else getattr(kind, "item_type", None) or kind.value_type
-        )
+def _type_at(place: str, *, is_key: bool = False) -> Any:
+    """What a place holds, past any list, map or `None` round it."""
 
-    table = table_in(msgspec.inspect.type_info(Config))
-    for name in re.findall(r"[a-z_]+", place):
-        table = table_in(next(field.type for field in table.fields if field.encode_name == name))
-    return [field.encode_name for field in table.fields]
+    def innermost(kind: Any) -> Any:
+        if isinstance(kind, msgspec.inspect.UnionType):
+            return innermost(kind.types[0])
+        if isinstance(kind, msgspec.inspect.DictType):
+            return innermost(kind.key_type if is_key else kind.value_type)
+        return innermost(kind.item_type) if isinstance(kind, msgspec.inspect.CollectionType) else kind
+
+    kind = innermost(msgspec.inspect.type_info(Config))
+    for name in re.findall(r"[a-z_]\w*", place):
+        kind = innermost(next(field.type for field in kind.fields if field.encode_name == name))
+    return kind

@@ -19,9 +19,9 @@ class TlsConfig(Section, frozen=True):
 
 
 class CallerConfig(Section, frozen=True):
-    name: Annotated[str, Meta(pattern=NAME_PATTERN)]
+    name: Annotated[str, Meta(pattern=NAME_PATTERN, description="up to 128 letters, digits and _.@:/-")]
     rights: frozenset[Right] = frozenset({"send"})
-    token_sha256: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")] | None = None
+    token_sha256: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z", description="64 lower-case hex digits")] | None = None
     certificate: str | None = None
 
     def __post_init__(self) -> None:

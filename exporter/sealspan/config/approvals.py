@@ -4,11 +4,11 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from sealspan_processors.fields import HostPattern
+
 Minutes = Annotated[int, msgspec.Meta(ge=1, le=7 * 24 * 60)]
-Pattern = Annotated[str, msgspec.Meta(pattern=r"^[!-~]+\Z")]
-MethodPattern = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z_*?-]+\Z")]
-# A rule that names a URL or a port would match nothing, and so would quietly require no approval.
-HostPattern = Annotated[str, msgspec.Meta(pattern=r"^([A-Za-z0-9_.*?-]+|[0-9A-Fa-f*?]*(:[0-9A-Fa-f.*?]*){2,})\Z")]
+Pattern = Annotated[str, msgspec.Meta(pattern=r"^[!-~]+\Z", description="ASCII with no spaces")]
+MethodPattern = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z_*?-]+\Z", description="an HTTP method")]
 
 
 class ApprovalRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

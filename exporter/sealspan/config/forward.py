@@ -10,7 +10,7 @@ from msgspec import Meta, field
 from sealspan.config.values import Section
 from sealspan.errors import SealspanError
 
-HeaderName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*\Z")]
+HeaderName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*\Z", description="a header's name")]
 
 
 class Header(Section, frozen=True):

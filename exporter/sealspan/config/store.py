@@ -8,6 +8,8 @@ from msgspec import Meta
 from sealspan.config.values import Address, Duration, Section
 
 MIB = 1 << 20
+# Short enough that a checkpoint fits one disk sector.
+Origin = Annotated[str, Meta(pattern=r"^[!-*,-~]{1,128}\Z", description="up to 128 ASCII characters, no space or +")]
 
 
 class ReceiverConfig(Section, frozen=True):
@@ -23,8 +25,7 @@ class ReceiverConfig(Section, frozen=True):
 
 
 class JournalConfig(Section, frozen=True):
-    # Printable ASCII without `+`, and short enough that a checkpoint fits one disk sector.
-    origin: Annotated[str, Meta(pattern=r"^[!-*,-~]{1,128}\Z")] | None = None
+    origin: Origin | None = None
     key_file: Path | None = None
     segment_kib: Annotated[int, Meta(ge=1, le=1 << 18)] = 16 << 10
 

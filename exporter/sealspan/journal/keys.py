@@ -75,6 +75,8 @@ def _save_secret(path: Path, line: str) -> None:
 
 
 def _check_private(path: Path) -> None:
+    if path.is_dir():
+        raise BadKeyError(f"{path} is a directory: name the key's file")
     if path.stat().st_mode & 0o007:
         raise BadKeyError(f"{path} is open to every user of this machine: run chmod 600 on it")
 
