@@ -3,7 +3,7 @@
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -29,9 +29,9 @@ def sync_directory(path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
+def replacing(path: Path, *, private: bool = False, temporary: Path | None = None) -> Iterator[BinaryIO]:
     """Write a file that appears whole and synced, or not at all."""
-    temporary = path.with_name(path.name + TEMPORARY_SUFFIX)
+    temporary = temporary or path.with_name(path.name + TEMPORARY_SUFFIX)
     temporary.unlink(missing_ok=True)
     mode = 0o600 if private else _mode_for_file_in(path.parent)
     try:
@@ -44,6 +44,17 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
         temporary.unlink(missing_ok=True)
         raise
     sync_directory(path.parent)
+
+
+def unused_name_beside(path: Path) -> Path:
+    return path.with_name(f".{os.urandom(8).hex()}{TEMPORARY_SUFFIX}")
+
+
+def output_file(path: Path) -> AbstractContextManager[BinaryIO]:
+    """Write where a user said. A pipe, a device or a link is written to, not replaced."""
+    if path.is_symlink() or (path.exists() and not path.is_file()):
+        return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb")
+    return replacing(path, private=True, temporary=unused_name_beside(path))
 
 
 def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:

@@ -15,6 +15,12 @@ class NoStoreError(SealspanError):
 class Layout:
     root: Path
 
+    def __post_init__(self) -> None:
+        try:
+            str(self.root.absolute()).encode()
+        except UnicodeEncodeError:
+            raise SealspanError(f"{self.root} is not a UTF-8 path, which DuckDB and Arrow need: rename it") from None
+
     @property
     def journal(self) -> Path:
         return self.root / "journal"

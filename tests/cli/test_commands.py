@@ -106,3 +106,29 @@ def test_output_is_utf_8_in_any_locale(tmp_path):
     data = build_store(tmp_path, request(action("zoë")))
     command, ascii_only = [*SEALSPAN, "actions", "--data", data], os.environ | {"PYTHONIOENCODING": "ascii"}
     assert "zoë" in subprocess.check_output(command, env=ascii_only).decode()
+
+
+def test_output_goes_through_a_link_or_a_pipe_and_harms_no_neighbour(data, tmp_path):
+    (tmp_path / "link.csv").symlink_to("target.csv")
+    (tmp_path / "plain.csv.tmp").write_text("mine")
+    os.mkfifo(tmp_path / "pipe.csv")
+    with os.fdopen(os.open(tmp_path / "pipe.csv", os.O_RDONLY | os.O_NONBLOCK)) as pipe:
+        for name in ("link.csv", "plain.csv", "pipe.csv"):
+            assert cli("sql", "--data", data, "select 1 n", "-o", tmp_path / name).exit_code == 0
+        assert pipe.read() == (tmp_path / "target.csv").read_text() == (tmp_path / "plain.csv").read_text() == "n\n1\n"
+    assert (tmp_path / "plain.csv.tmp").read_text() == "mine"
+    assert cli("sql", "--data", data, "-- why\nselect 1 n", "-o", "-", "--format", "csv").stdout == "n\n1\n"
+
+
+@pytest.mark.parametrize(("name", "cause"), [("rows.csv.gz", "writes no .gz files"), ("no/a.csv", "no directory")])
+def test_an_output_that_cannot_be_written_as_named_is_refused(data, tmp_path, name, cause):
+    result = cli("sql", "--data", data, "select 1", "-o", tmp_path / name)
+    assert (result.exit_code, cause in result.stderr, list(tmp_path.iterdir())) == (2, True, [])
+
+
+def test_a_lake_that_cannot_be_read_is_not_taken_for_an_empty_one(tmp_path):
+    store = build_store(tmp_path / "data", request(span())).rename(tmp_path / os.fsdecode(b"caf\xe9"))
+    result = cli("verify", store, "--lake")
+    assert (result.exit_code, "not a UTF-8 path" in result.stderr) == (2, True)
+    (store.rename(tmp_path / "data") / "lake/manifest.json").write_text("{}")
+    assert "manifest.json is damaged" in cli("sql", "--data", tmp_path / "data", "from spans").stderr

@@ -34,7 +34,7 @@ class LakeFile(msgspec.Struct, frozen=True):
 
 
 class Manifest(msgspec.Struct, frozen=True):
-    version: int = LAKE_VERSION
+    version: int
     flush: int = 0
     """The last flush of spans that is in the lake."""
     records: int = 0

@@ -16,6 +16,7 @@ from sealspan import durable
 from sealspan.errors import SealspanError
 from sealspan.lake.compaction import next_merge
 from sealspan.lake.manifest import (
+    LAKE_VERSION,
     TABLES,
     LakeFile,
     Manifest,
@@ -54,7 +55,7 @@ class LakeWriter:
                 with durable.replacing(path / empty_file(table)) as file:
                     FORMATS[table].writer(file, 0).close()
         durable.write_atomically(path / "views.sql", standalone_script().encode())
-        self.manifest = read_manifest(path) if manifest_path(path).exists() else Manifest()
+        self.manifest = read_manifest(path) if manifest_path(path).exists() else Manifest(LAKE_VERSION)
         # After a failed sync the manifest may be in memory only.
         write_manifest(path, self.manifest)
 

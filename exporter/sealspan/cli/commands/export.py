@@ -82,9 +82,6 @@ def command(
     if everything and query != Query():
         raise click.UsageError("--all cannot be combined with a narrower choice")
     output = None if str(output) == "-" else output
-    for path in filter(None, (output, cursor)):
-        if not path.absolute().parent.is_dir():
-            raise click.UsageError(f"there is no directory {path.parent}")
     output_format = output_format or _FORMAT_OF_SUFFIX.get(output.suffix.lower() if output else "", "bundle")
 
     if output_format == "bundle":

@@ -8,15 +8,18 @@ import click
 from sealspan.cli.options import NEW_FILE, query_data_option
 from sealspan.cli.output import print_result
 
+_FORMAT_OF_SUFFIX = {".json": "json", ".csv": "csv", ".parquet": "parquet", ".txt": "table", "": "table"}
 
-@click.command("sql")
+
+# A query may begin with a comment, which looks like an option.
+@click.command("sql", context_settings={"ignore_unknown_options": True})
 @query_data_option
 @click.argument("query")
 @click.option(
     "--format",
     "output_format",
     type=click.Choice(["table", "json", "csv", "parquet"]),
-    help="By default that of the output file's suffix, or else a table.",
+    help="By default that of the output file's suffix, or with none a table.",
 )
 @click.option("-o", "--output", type=NEW_FILE, help="Write to this file.")
 def command(data: Path, query: str, output_format: str | None, output: Path | None) -> None:
@@ -30,8 +33,10 @@ def command(data: Path, query: str, output_format: str | None, output: Path | No
     from sealspan.lake.connection import connect_rows, create_views, explained_errors
     from sealspan.lake.sql import views_for
 
-    suffix = output.suffix.lower()[1:] if output else ""
-    output_format = output_format or (suffix if suffix in ("json", "csv", "parquet") else "table")
+    output = None if str(output) == "-" else output
+    suffix = output.suffix.lower() if output else ""
+    if not (output_format := output_format or _FORMAT_OF_SUFFIX.get(suffix)):
+        raise click.UsageError(f"sql writes no {suffix} files: name a .json, .csv or .parquet file, or give --format")
     if output_format == "parquet" and not output and sys.stdout.isatty():
         raise click.UsageError("Parquet is binary: name a file with -o, or redirect the output")
     query = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace") if query == "-" else query
@@ -40,7 +45,7 @@ def command(data: Path, query: str, output_format: str | None, output: Path | No
         create_views(connection, views_for(query))
         if not connection.extract_statements(query):
             raise click.UsageError("the query is empty")
-        with durable.replacing(output, private=True) if output else nullcontext(sys.stdout.buffer) as file:
+        with durable.output_file(output) if output else nullcontext(sys.stdout.buffer) as file:
             if output_format == "parquet":
                 import pyarrow.parquet
 

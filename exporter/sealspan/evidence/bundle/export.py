@@ -104,10 +104,11 @@ def _has_something(part: Part, spans: Chosen, erased_traces: frozenset[str]) -> 
 def _write_and_verify(plan: Plan, path: Path, report: Path | None, *, compress: bool) -> Exported:
     keys = tuple(part.shard.journal.history.keys[0][1] for part in plan.parts)
     excerpt = Excerpt() if report else None
-    with durable.replacing(path, private=True) as file:
+    unverified = durable.unused_name_beside(path.resolve())
+    with durable.replacing(path.resolve(), private=True, temporary=unverified) as file:
         write_bundle(file, plan, compress=compress)
         file.flush()
-        verdict = verify_bundle(path.with_name(path.name + durable.TEMPORARY_SUFFIX), Trust(keys, _KEY_SOURCE), excerpt)
+        verdict = verify_bundle(unverified, Trust(keys, _KEY_SOURCE), excerpt)
         if verdict.failure:
             raise CheckFailedError(
                 f"the evidence does not verify, so no bundle was made: {verdict.failure}. Run `sealspan verify --lake`"

@@ -84,7 +84,7 @@ def write_report(excerpt: Excerpt, verdict: Verdict, bundle: Path, path: Path) -
             if record.kind == "erasure" and record.seq >= journal.retained_from
         ],
     )
-    with durable.replacing(path, private=True) as file:
+    with durable.output_file(path) as file:
         file.writelines(piece.encode() for piece in page)
 
 

@@ -107,9 +107,7 @@ def sole_user(cursor_path: Path | None) -> Iterator[None]:
 
 
 def opened_for_rows(path: Path, *, append: bool) -> AbstractContextManager[BinaryIO]:
-    if path.exists() and not path.is_file():  # A pipe or a device must be written to, not replaced.
-        return path.open("wb")
-    return _appending(path) if append else durable.replacing(path, private=True)
+    return _appending(path) if append and (path.is_file() or not path.exists()) else durable.output_file(path)
 
 
 @contextmanager
