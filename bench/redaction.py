@@ -13,7 +13,8 @@ AWKWARD = (
     "key ", '"key",', "Bearer ", "Basic ", "Basic a", "eyJ", "sk-", "-----BEGIN PRIVATE KEY", "4111 ", "Cookie: a",
     "Authorization: A ", "curl ", "curl -u ", "sshpass -p ", "htpasswd -b ", "| a ", "SELECT ", "SELECT '",
     "SELECT $a$", "'SELECT ", "/*", "GET /", " /aaaaaaaaaaaaaaaaaaaa", "Key (", "dup key: ", "Duplicate entry '",
-    '"content":"', "[REDACTED:", "pin:1=", "YWFh", "YWFhYWFhYWFhYWFh ",
+    '"content":"', "[REDACTED:", "pin:1=",
+    '"role":"user"}"content":[', '{"content":[', "role='user'content=[", "YWFh", "YWFhYWFhYWFhYWFh ",
 )  # fmt: skip
 
 

@@ -71,6 +71,8 @@ _PROMPT = re.compile(
     r"|^(?:embedding\.embeddings\.\d+\.embedding\.(?:text|vector)|ai\.embeddings?)$"
     r"|^(?:reranker\.query|langfuse\.trace\.(?:input|output))$"
     r"|^(?:retrieval|reranker)\.\w+\.\d+\.document\.content$|^gcp\.vertex\.agent\.(?:llm_request|llm_response|data)$"
+    r"|^llm\.[\w-]+\.(?:system|content|input|output|instructions)$|^smolagents\.(?:task|additional_args)$"
+    r"|^haystack\.(?:agent(?:\.step\.llm)?|component|pipeline)\.(?:input|output)(?:_data)?$"
     r"|^(?:request_data|response_data|final_result|raw_input|completion)$"
 )
 _ABOUT_A_PROMPT = re.compile(
@@ -80,6 +82,7 @@ _ABOUT_A_PROMPT = re.compile(
 )
 _MODEL_CALL_FIELDS = words("input output messages instructions response")
 _MESSAGE_EVENT = re.compile(r"gen_ai\.(?:(?:system|user|assistant|tool)\.message|choice|content\.\w+)")
+_TOOL_DATA_EVENTS = words("gen_ai.tool.message gen_ai.choice")
 _MESSAGE_FIELDS = words("content message body text message.content event.body parts")
 
 _PATTERNS = {
@@ -129,14 +132,18 @@ def header_kind(name: str) -> Kind:
 
 
 def is_tool_span(attributes: JsonObject) -> bool:
+    if attributes.get("tool.name") == "final_answer":  # How smolagents replies to its user.
+        return False
     for key in _SPAN_KIND_KEYS:
         if isinstance(kind := attributes.get(key), str):
             return kind.strip('"').lower() in ("tool", "execute_tool")
     return "tool.name" in attributes or "gen_ai.tool.name" in attributes
 
 
-def message_fields(event_name: str) -> frozenset[str]:
+def message_fields(event_name: str, of_span: JsonObject) -> frozenset[str]:
     """The keys, too plain to tell by themselves, that hold a model message in an event of this name."""
+    if event_name in _TOOL_DATA_EVENTS and is_tool_span(of_span):
+        return frozenset()
     return _MESSAGE_FIELDS if _MESSAGE_EVENT.fullmatch(event_name) else frozenset()
 
 

@@ -98,9 +98,8 @@ class SpanRedactor:
             self._digest_prompts(of_model_call, model_call_fields(of_model_call))
         parent_ids = _parent_ids(spans, attributes)
         names = self._memo.texts([span.name for span in spans])
-        as_json = map(bytes.decode, map(orjson.dumps, attributes))
         run_ids = _run_ids(attributes)
-        columns = zip(spans, trace_ids, span_ids, parent_ids, names, as_json, run_ids, origins, strict=True)
+        columns = zip(spans, trace_ids, span_ids, parent_ids, names, attributes, run_ids, origins, strict=True)
 
         rows = [
             Span(
@@ -115,8 +114,8 @@ class SpanRedactor:
                 self._text(raw) if has.status_message and (raw := span.status.message) else None,
                 span.flags if has.flags else 0,
                 self._redactor.trace_state(decode_text(raw)) if has.trace_state and (raw := span.trace_state) else None,
-                json,
-                json_text(list(map(self._event, span.events))) if has.events and span.events else None,
+                orjson.dumps(of_span).decode(),
+                self._events(span, of_span) if has.events and span.events else None,
                 json_text(list(map(self._link, span.links))) if has.links and span.links else None,
                 span.dropped_attributes_count if has.dropped else 0,
                 span.dropped_events_count if has.dropped else 0,
@@ -130,7 +129,7 @@ class SpanRedactor:
                 origin.redaction,
                 vouched,
             )
-            for span, trace_id, span_id, parent_id, name, json, run_id, origin in columns
+            for span, trace_id, span_id, parent_id, name, of_span, run_id, origin in columns
         ]
         for index, row in enumerate(rows):
             # One character is several times quicker to look for than a marker.
@@ -205,10 +204,13 @@ class SpanRedactor:
             description_keys=list(map(self._text, entity.description_keys)),
         )
 
-    def _event(self, event: otlp.Event) -> JsonObject:
-        name, described = self._text(event.name), self._described(event)
-        self._digest_prompts(described["attributes"], message_fields(name))
-        return present(name=name, time_unix_nano=event.time_unix_nano, **described)
+    def _events(self, span: otlp.Span, of_span: JsonObject) -> str:
+        events = []
+        for event in span.events:
+            name, described = self._text(event.name), self._described(event)
+            self._digest_prompts(described["attributes"], message_fields(name, of_span))
+            events.append(present(name=name, time_unix_nano=event.time_unix_nano, **described))
+        return json_text(events)
 
     def _digest_prompts(self, attributes: JsonObject, keys: frozenset[str]) -> None:
         for key in keys & attributes.keys():

@@ -167,7 +167,8 @@ def test_a_literal_goes_whether_or_not_a_backslash_escapes():
         llm.output_messages.0.message.contents.0.message_content.text ai.prompt ai.prompt.messages ai.response.text
         traceloop.entity.input mlflow.spanOutputs langfuse.observation.input langfuse.trace.output
         pydantic_ai.all_messages all_messages_events request_data input.value retrieval.documents.0.document.content
-        agent.system_prompt
+        agent.system_prompt llm.anthropic.system llm.anthropic.content llm.openai.input haystack.pipeline.input_data
+        haystack.agent.step.llm.output haystack.component.input smolagents.additional_args
     """),
 )
 def test_a_prompt_becomes_a_digest_and_a_length(key):

@@ -4,7 +4,7 @@ import json
 import random
 from string import ascii_letters, digits
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from sealspan_processors.redact.keys import Kind
@@ -90,6 +90,7 @@ def test_the_short_cut_for_urls_changes_no_result(origin, rest):
 @given(
     st.sampled_from(["note", "url.full", "url.query", "db.statement", "password", "gen_ai.prompt", "baggage"]), texts
 )
+@example("url.query", "rn:aws:secretsmanager:eu-west-1:123456789012:secret:PGPASSWORD=t")
 def test_redacting_again_changes_nothing(key, text):
     once = REDACTOR.attributes([(key, text)])
     assert REDACTOR.attributes(once) == once

@@ -144,3 +144,16 @@ def test_an_id_masked_in_a_path_stays_in_the_arguments():
 
 def test_trace_state_keeps_sampling_and_loses_vendors_values():
     assert stored_span(trace_state="ot=th:8,vendor=t61rcWkgMzE").trace_state == "ot=th:8,vendor=[REDACTED:baggage]"
+
+
+@pytest.mark.parametrize(("tool", "is_kept"), [("deploy", True), ("final_answer", False)])
+def test_the_tool_that_answers_the_user_gives_a_completion(tool, is_kept):
+    said = {"openinference.span.kind": "TOOL", "tool.name": tool, "output.value": "all done"}
+    assert (stored_attributes(said)["output.value"] == "all done") == is_kept
+
+
+@pytest.mark.parametrize(("operation", "is_kept"), [("execute_tool", True), ("chat", False)])
+def test_message_events_on_a_tools_span_are_its_arguments_and_result(operation, is_kept):
+    events = [("gen_ai.tool.message", {"content": ARGUMENTS}), ("gen_ai.choice", {"message": ARGUMENTS})]
+    stored = json.loads(stored_span({"gen_ai.operation.name": operation}, events=events).events)
+    assert [SCRUBBED in event["attributes"].values() for event in stored] == [is_kept] * 2

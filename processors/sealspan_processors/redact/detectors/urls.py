@@ -6,8 +6,9 @@ from string import ascii_letters, digits
 
 from sealspan_processors.redact.extents import quoted, without_closers
 from sealspan_processors.redact.names import Sensitivity
-from sealspan_processors.redact.scan import Detector, Scan, following
+from sealspan_processors.redact.scan import BLANK, Detector, Scan, following
 from sealspan_processors.redact.shapes import is_generated, is_id, is_opaque, is_secret
+from sealspan_processors.span import marker
 
 # A quote, a comma or a bracket belongs to a URL only if more of the URL plainly follows.
 _URL_TEXT = re.compile(
@@ -28,6 +29,7 @@ _PATH_CHARACTERS = ascii_letters + digits + "/._~%:@+*{}-"
 _WEB_SCHEMES = ("http", "https", "ws", "wss")
 _LOGIN_SCHEMES = ("ssh", "sftp", "scp", "rsync")
 _CACHED_SEGMENT_LENGTH = 64
+_MASKED = BLANK * len(marker("sql"))
 
 _is_id = lru_cache(maxsize=4096)(is_id)
 
@@ -106,7 +108,7 @@ def parameters(scan: Scan, start: int, end: int) -> None:
     """Mask the values of a query or a fragment; the keys stay."""
     while start < end and (found := _PARAMETER.match(scan.text, start, end)):
         name, value = found.groups()
-        if scan.strict and is_id(name) and (not value or is_generated(name)):
+        if scan.strict and is_id(name) and (not value or is_generated(name)) and _MASKED not in name:
             scan.cut(*found.span(), "query")
         elif value and _is_masked(scan, name, value):
             scan.cut(*found.span(2), "query")
