@@ -52,7 +52,11 @@ CLASSES = {
         nested(model(gen_ai__operation__name="chat"), http(), http(client="urllib3")), "repeat", "model_call"
     ),
     "beside an open model span": case(Work()(chat_at(5), http(CHAT, start=5)), "model_call"),
-    "after a model span": case(Work()(chat_at(5), http(CHAT, start=6)), "action"),
+    "just after a streaming model span": case(Work()(chat_at(5), http(CHAT, start=70)), "model_call"),
+    "after a model span": case(Work()(chat_at(5), http(CHAT, start=1100)), "action"),
+    "Haystack's agent": case(Work("haystack.agent.step.llm")(http()), "model_call"),
+    "Haystack's generator": case(model(haystack__component__type="OpenAIChatGenerator")(http()), "model_call"),
+    "Haystack's fetcher": case(model(haystack__component__type="LinkContentFetcher")(http()), "action"),
     "another path beside a model span": case(Work()(chat_at(5), http(start=5)), "action"),
     "beside another reporter's model span": case(
         Work()(replace(chat_at(5), reporter="other"), http(CHAT, start=5)), "action"

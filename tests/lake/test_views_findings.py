@@ -44,6 +44,8 @@ CASES = {
     "retried, having never left": (Work()(declared("safe", "not_sent"), declared("safe")), []),
     "a retry that never left": (Work()(declared("once", "timeout"), declared("once", "not_sent")), []),
     "a stock retry": (Work()(http(status="ReadTimeout"), http()), ["retry_after_timeout"]),
+    "a job tried again": (Work()(http(status="ReadTimeout"), Work()(Work()(http()))), ["retry_after_timeout"]),
+    "a like request by another tool": (Work()(http(status="ReadTimeout"), tool("a")(http())), []),
     "a stock retry of a read": (Work()(http(method="GET", status="ReadTimeout"), http(method="GET")), []),
     "unapproved": (Work()(declared("unapproved", attributes=GUARDED)), ["approval_missing"]),
     "unapproved stock": (Work()(http("https://pay.bank.example/")), ["approval_missing"]),

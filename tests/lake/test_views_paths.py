@@ -2,7 +2,7 @@
 
 import pytest
 
-from sealspan.lake.connection import connect_rows
+from sealspan.lake.connection import connect, connect_rows
 from sealspan.lake.graph import explain
 from tests.support import otlp
 from tests.support.graph import (
@@ -68,6 +68,7 @@ CHAINS = {
         ],
         ["a"],
     ),
+    "Haystack": ([Work("haystack.agent.step.tool", {"haystack.tool.name": "a"})], ["a"]),
     "Logfire": ([Work("running tools"), Work("running tool", {"gen_ai.tool.name": "a"})], ["a"]),
     "Logfire's agents": ([logfire("Function: {name}", "Function: a")], ["a"]),
     "Logfire's MCP": ([logfire("MCP request: tools/call a", "MCP request: tools/call a")], ["a"]),
@@ -221,3 +222,16 @@ def test_deep_and_wide_traces(tmp_path):
     assert graph.one("actions", action_id="endless")["path_end"] == "too_deep"
     chains = [row["tool_chain"] for row in graph("actions", "started_at", trace_id=wide.trace_id)]
     assert chains == [["fan", f"t{n}"] for n in range(500)]
+
+
+def test_a_tools_arguments_are_found_wherever_its_library_puts_them(tmp_path):
+    asked, named = '{"env":"staging"}', {"gen_ai.tool.name": "deploy"}
+    event = {"name": "gen_ai.tool.message", "attributes": otlp.key_values({"role": "tool", "content": asked})}
+    spans = [
+        otlp.span(attributes=named | {"gen_ai.tool.call.arguments": f'{{"input_str": "staging", "inputs": {asked}}}'}),
+        otlp.span(attributes=named | {"gcp.vertex.agent.tool_call_args": asked}),
+        otlp.span(attributes={"haystack.tool.name": "deploy", "haystack.agent.step.tool.input": asked}),
+        otlp.span(attributes=named, events=[event]),
+    ]
+    lake = connect(otlp.build_store(tmp_path, otlp.request(*spans)))
+    assert lake.sql("SELECT arguments FROM span_roles").fetchall() == [(asked,)] * 4

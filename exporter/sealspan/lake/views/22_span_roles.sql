@@ -9,6 +9,7 @@ WITH parsed AS (
         "openinference.span.kind": "VARCHAR", "langsmith.span.kind": "VARCHAR", "langfuse.observation.type": "VARCHAR",
         "traceloop.span.kind": "VARCHAR", "traceloop.entity.name": "VARCHAR", "llm.request.type": "VARCHAR",
         "ai.operationId": "VARCHAR", "ai.toolCall.name": "VARCHAR",
+        "haystack.tool.name": "VARCHAR", "haystack.tool.error": "VARCHAR", "haystack.component.type": "VARCHAR",
         "logfire.msg_template": "VARCHAR", "logfire.msg": "VARCHAR"}') AS said
     FROM span_rows
 ),
@@ -29,6 +30,8 @@ hinted AS (
         CASE
             WHEN operation IN ('chat', 'text_completion', 'generate_content', 'embeddings') THEN true
             WHEN framework_kind IN ('llm', 'embedding', 'reranker', 'generation') THEN true
+            WHEN name = 'haystack.agent.step.llm' THEN true
+            WHEN regexp_matches(said."haystack.component.type", '(Generator|Embedder)$') THEN true
             WHEN said."ai.operationId" IS NOT NULL THEN contains(said."ai.operationId", '.do')
             WHEN operation = 'execute_tool' OR contains(operation, 'agent') OR framework_kind IS NOT NULL THEN false
             ELSE coalesce(said."llm.request.type", said."gen_ai.request.model") IS NOT NULL
@@ -67,6 +70,7 @@ SELECT
     END AS role,
     CASE WHEN NOT calls_model THEN nullif(coalesce(
         said."gen_ai.tool.name", said."mcp.tool.name", said."ai.toolCall.name", said."tool.name",
+        said."haystack.tool.name",
         CASE
             WHEN contains(title, 'tools/call ') AND speaks_mcp THEN regexp_extract(title, 'tools/call (.*)', 1)
             WHEN starts_with(title, 'execute_tool ') THEN title[14:]
@@ -76,9 +80,14 @@ SELECT
     ), '') END AS tool,
     CASE WHEN tool IS NOT NULL THEN unwrapped(list_filter(json_extract_string(attributes, [
         '$."gen_ai.tool.call.arguments"', '$."ai.toolCall.args"', '$."ai.toolCall.input"', '$.tool_arguments',
-        '$."traceloop.entity.input"', '$."input.value"', '$.input'
-    ]), lambda given: given IS NOT NULL)[1]) END AS arguments,
-    status_code = 2 OR said."error.type" IS NOT NULL AS failed,
+        '$."traceloop.entity.input"', '$."input.value"', '$.input', '$."haystack.agent.step.tool.input"',
+        '$."gcp.vertex.agent.tool_call_args"'
+    ]) || [
+        -- Strands reports them in an event.
+        if((events ->> '$[0].name') = 'gen_ai.tool.message', events ->> '$[0].attributes.content', NULL)
+    ], lambda given: given IS NOT NULL)[1]) END AS arguments,
+    status_code = 2 OR said."error.type" IS NOT NULL OR coalesce(lower(said."haystack.tool.error") = 'true', false)
+        AS failed,
     dropped_attributes > 0 OR dropped_links > 0 AS thinned,
     -- A link may name no span at all.
     list_filter(

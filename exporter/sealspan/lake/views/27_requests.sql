@@ -78,6 +78,7 @@ beside_transport AS (
         AND abs(epoch(transport.received_at) - epoch(stock.received_at)) <= 3600
 ),
 -- Libraries that work by callbacks never make their model span the current one, so its request hangs elsewhere.
+-- That of a streamed answer can even end just before its request starts.
 -- Time alone would also catch a tool that runs meanwhile, so the path must be that of a model's API too.
 during_model AS (
     SELECT DISTINCT action_id, owner
@@ -91,7 +92,7 @@ during_model AS (
     SEMI JOIN (SELECT trace_id, reporter, service, started_at, ended_at FROM span_roles WHERE role = 'model') AS model
         ON (model.trace_id, model.reporter) = (stock.trace_id, stock.reporter)
         AND model.service IS NOT DISTINCT FROM stock.service
-        AND stock.started_at BETWEEN model.started_at AND model.ended_at
+        AND stock.started_at BETWEEN model.started_at AND model.ended_at + INTERVAL 1 SECOND
 ),
 judged AS (
     SELECT placed.*, repeats.original, repeats.is_innermost, CASE

@@ -23,12 +23,14 @@ awaiting_approval AS (
     FROM record_rows
     WHERE kind = 'approval_request' AND try_cast(body ->> '$.request.expires_at' AS TIMESTAMPTZ) > now()
 ),
--- Stock spans cannot say that they are retries. Equal requests by one caller are only set side by side.
+-- Stock spans cannot say that they are retries. Equal requests are only set side by side.
 alike AS (
     SELECT
         action_id,
         owner,
-        lead(action_id) OVER in_order AS next_action_id,
+        -- A job queue or an agent tries again under a new span.
+        lead(action_id) OVER (PARTITION BY owner, trace_id, service, tool_chain, target ORDER BY started_at, span_id)
+            AS next_action_id,
         bool_or(NOT failed) OVER (in_order ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING) AS later_succeeded
     FROM summaries
     WHERE evidence = 'inferred' AND state <> 'not_sent'
@@ -68,7 +70,7 @@ on_actions (action_id, owner, kind, severity, topic, detail) AS (
 
     UNION ALL
     SELECT action_id, owner, 'retry_after_timeout', 'warning', NULL, concat(
-        target, ' ', ending(state), ' and its caller made a like request, ', next_action_id, ': it may have run twice')
+        target, ' ', ending(state), ' and a like request followed, ', next_action_id, ': it may have run twice')
     FROM summaries JOIN alike USING (action_id, owner)
     WHERE state IN ('timeout', 'interrupted') AND next_action_id IS NOT NULL AND NOT only_reads
 
