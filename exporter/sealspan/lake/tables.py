@@ -30,24 +30,27 @@ class _Subject(msgspec.Struct, gc=False, frozen=True):
     action_id: str | None = None
 
 
-class _Ids(msgspec.Struct, gc=False):
+class RecordIds(msgspec.Struct, gc=False):
     trace_id: str | None = None
     root_run_id: str | None = None
     action: _Subject = _Subject()
     approval: _Subject = _Subject()
 
+    @property
+    def action_id(self) -> str | None:
+        return self.action.action_id or self.approval.action_id
 
-_decode_ids = msgspec.json.Decoder(_Ids).decode
-_NO_IDS = _Ids()
+
+decode_ids = msgspec.json.Decoder(RecordIds).decode
+_NO_IDS = RecordIds()
 
 
 def record_rows(records: Sequence[Record]) -> pa.StructArray:
     times = {text: _micros(text) for text in {record.received_at for record in records}}
     rows = []
     for seq, record_hash, _, kind, received_at, body in map(astuple, records):
-        ids = _decode_ids(body) if body and kind in ERASABLE_KINDS else _NO_IDS
-        action_id = ids.action.action_id or ids.approval.action_id
-        rows.append((seq, record_hash, kind, times[received_at], ids.trace_id, action_id, ids.root_run_id, body))
+        ids = decode_ids(body) if body and kind in ERASABLE_KINDS else _NO_IDS
+        rows.append((seq, record_hash, kind, times[received_at], ids.trace_id, ids.action_id, ids.root_run_id, body))
     return pa.array(rows, _RECORD_TYPE)
 
 

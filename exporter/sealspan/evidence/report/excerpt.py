@@ -13,7 +13,7 @@ from sealspan.journal.approvals import concerns_approvals
 from sealspan.journal.record import ERASABLE_KINDS, Record
 from sealspan.lake.connection import Connection, open_database
 from sealspan.lake.schema import FORMATS
-from sealspan.lake.tables import records_table
+from sealspan.lake.tables import decode_ids, records_table
 from sealspan_processors.columns import SPAN_FIELDS
 from sealspan_processors.span import decode_span
 
@@ -23,19 +23,6 @@ MAX_UNRELATED_SPANS = 50_000
 MAX_BYTES = 128 << 20
 
 _SPAN_ROWS = pa.schema([*SPAN_FIELDS, *map(FORMATS["spans"].schema.field, ("received_at", "digest"))])
-
-
-class _Subject(msgspec.Struct):
-    action_id: str | None = None
-
-
-class _Ids(msgspec.Struct):
-    trace_id: str | None = None
-    action: _Subject | None = None
-    approval: _Subject | None = None
-
-
-_decode_ids = msgspec.json.Decoder(_Ids).decode
 
 
 @dataclass
@@ -57,8 +44,8 @@ class Excerpt:
     def add_record(self, origin: str, record: Record) -> None:
         if record.kind not in ERASABLE_KINDS or not record.body_json:
             return
-        ids = _decode_ids(record.body_json)
-        action_id = (ids.action or ids.approval or _Subject()).action_id or record.hash
+        ids = decode_ids(record.body_json)
+        action_id = ids.action_id or record.hash
         has_room = self._count < MAX_RECORDS and self._bytes < MAX_BYTES
         if not has_room or (action_id not in self._actions and len(self._actions) >= MAX_ACTIONS):
             self.records_left_out += 1

@@ -45,13 +45,18 @@ def _messages(scan: Scan, _start: int, _end: int) -> int:
 def _mask_contents(scan: Scan, starts: list[int]) -> int:
     end = 0
     for start in starts:
-        if start < end:
-            continue
-        if content := quoted(scan.text, start):
-            end = scan.cut(*content, "prompt")
-        elif scan.text.startswith("[", start):
-            end = scan.cut(start, bracketed_end(scan.text, start), "prompt")
+        if start >= end:
+            end = _mask_value(scan, start, ("[",))
     return end
+
+
+def _mask_value(scan: Scan, start: int, brackets: tuple[str, ...]) -> int:
+    """Mask the string, or what one of `brackets` opens, that starts here. Returns its end, or else `start`."""
+    if content := quoted(scan.text, start):
+        return scan.cut(*content, "prompt")
+    return (
+        scan.cut(start, bracketed_end(scan.text, start), "prompt") if scan.text.startswith(brackets, start) else start
+    )
 
 
 _PROMPT_SETTING = re.compile(
@@ -64,11 +69,7 @@ def model_settings(scan: Scan) -> None:
     """Mask the members of a model's settings that carry text for it to read."""
     text, position = scan.text, 0
     while name := _PROMPT_SETTING.search(text, position):
-        position = name.end()
-        if content := quoted(text, position):
-            position = scan.cut(*content, "prompt")
-        elif text.startswith(("[", "{"), position):
-            position = scan.cut(position, bracketed_end(text, position), "prompt")
+        position = _mask_value(scan, name.end(), ("[", "{"))
 
 
 # An output parser quotes the whole completion that it could not read.
