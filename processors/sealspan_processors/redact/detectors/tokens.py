@@ -29,6 +29,7 @@ _DISTINCT = (
     r"\bSG\.[\w-]{16,}\.[\w-]{16,}|\b1//0[\w-]{30,}",  # SendGrid, Google refresh tokens
     r"\b[\w.~-]{3}\dQ~[\w.~-]{31,}",  # Microsoft Entra
     r"\b\w+\.atlasv1\.[\w=-]{20,}",  # Terraform Cloud
+    r"LS0tLS1CRUdJTi[\w+/]{0,16}(?:QUklWQVRF|UFJJVkFUR|BSSVZBVE)[\w+/=]*",  # A private key in base64, even mid-word
 )
 # These prefixes also begin ordinary names, so what follows has to look generated.
 _PREFIXES = (
