@@ -132,3 +132,8 @@ def test_a_lake_that_cannot_be_read_is_not_taken_for_an_empty_one(tmp_path):
     assert (result.exit_code, "not a UTF-8 path" in result.stderr) == (2, True)
     (store.rename(tmp_path / "data") / "lake/manifest.json").write_text("{}")
     assert "manifest.json is damaged" in cli("sql", "--data", tmp_path / "data", "from spans").stderr
+
+
+def test_an_approvers_key_gets_its_directory_made(tmp_path):
+    assert cli("approvals", "keygen", "release-approver", "-o", tmp_path / "keys/approver.key").exit_code == 0
+    assert (tmp_path / "keys/approver.key").is_file()

@@ -116,3 +116,9 @@ def test_bad_input_names_its_cause(tmp_path):
     ]:
         result = cli("scan", *arguments, input="\n")
         assert (result.exit_code, cause in result.stderr) == (2, True)
+
+
+def test_a_value_is_found_where_the_journal_holds_it_in_lower_case(tmp_path):
+    data = store_of(tmp_path, ACTION | {"action.host": "MarmaLade.example:81"})
+    _, rows = scan("MarmaLade", "--data", data)
+    assert [row["form"] for row in rows if row["file"].startswith("journal/")] == ["lower case"]

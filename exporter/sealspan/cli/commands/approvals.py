@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from sealspan.cli.options import EXISTING_FILE, NEW_FILE, Parsed, data_option, format_option
+from sealspan.cli.options import EXISTING_FILE, Parsed, data_option, format_option
 from sealspan.cli.output import print_rows
 from sealspan.errors import SealspanError
 from sealspan.text import json_printable, printable
@@ -48,7 +48,13 @@ def command() -> None:
 @command.command()
 @data_option
 @click.argument("name")
-@click.option("-o", "--output", type=NEW_FILE, required=True, help="Where to keep the private key.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    required=True,
+    help="Where to keep the private key.",
+)
 def keygen(data: Path, name: str, output: Path) -> None:
     """Make an approver's key, and print the line to add to `approvals.approvers`."""
     from sealspan.journal.keys import save_signer
