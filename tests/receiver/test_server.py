@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import pytest
 
+from sealspan.receiver.grpc_server import MAX_OPEN_EXPORTS, UPLOAD_SECONDS
 from tests.support.otlp import action, request, span
 from tests.support.receiver import EXPORT, Receiver, eventually
 
@@ -93,15 +94,17 @@ def test_idle_and_stalled_connections_do_not_starve_others(receiver):
         clients[-1].sendall(b"Content-Length: 99\r\n\r\n{")
 
     def never_sends():
-        release.wait(60)
+        release.wait()
         yield from ()
 
     with grpc.insecure_channel(receiver.grpc) as channel:
-        stalled = [channel.stream_unary(EXPORT).future(never_sends()) for _ in range(300)]
+        # More than there are threads, and too few for any to be refused as overload.
+        stalled = [channel.stream_unary(EXPORT).future(never_sends()) for _ in range(MAX_OPEN_EXPORTS - 1)]
         try:
             assert receiver.post(request(span())).status == 200
-            assert receiver.export(request(span())) == b""
-            assert not all(call.done() for call in stalled)
+            # The deadline passes before an upload would be ended for its age alone.
+            assert channel.unary_unary(EXPORT)(request(span()), timeout=UPLOAD_SECONDS - 5) == b""
+            assert eventually(lambda: {call.code() for call in stalled if call.done()}) == {grpc.StatusCode.CANCELLED}
         finally:
             release.set()
             for client in clients:
