@@ -1,5 +1,6 @@
 """File operations that hold after a power cut, and keep files private."""
 
+import mmap
 import os
 import stat
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from typing import BinaryIO
 
 TEMPORARY_SUFFIX = ".tmp"
 sync_data = getattr(os, "fdatasync", os.fsync)
+_UNCACHED_AT_ONCE = 1 << 17
 
 
 def make_directory(path: Path, *, private: bool = True) -> None:
@@ -86,6 +88,7 @@ class SyncedFile:
             self.close()
             raise
         self.size = self._opened.st_size
+        self._uncached = 0
 
     def append(self, data: bytes) -> None:
         self.write_at(self.size, data)
@@ -97,6 +100,12 @@ class SyncedFile:
             rest = rest[os.pwrite(self._descriptor, rest, offset + len(data) - len(rest)) :]
         self.size = max(self.size, offset + len(data))
         sync_data(self._descriptor)
+
+    def uncache(self) -> None:
+        """For a file that will not be read: the next write can then reuse its pages, which is quicker than new ones."""
+        if self.size - self._uncached >= _UNCACHED_AT_ONCE and hasattr(os, "posix_fadvise"):
+            self._uncached = self.size - self.size % mmap.PAGESIZE  # The next append would read a part page back.
+            os.posix_fadvise(self._descriptor, 0, self._uncached, os.POSIX_FADV_DONTNEED)
 
     def check(self) -> None:
         """Fail if the name no longer leads to what was written: writes to a deleted file succeed."""

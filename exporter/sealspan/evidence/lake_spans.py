@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from sealspan.evidence.lake_files import Differences, LakeFiles
-from sealspan.evidence.span_rows import sealed_rows
 from sealspan.journal.housekeeping import ErasedSpan, Seal
 from sealspan.journal.merkle import root_of
 from sealspan.journal.seal import trace_leaf
 from sealspan.lake.manifest import Table
+from sealspan.lake.sealed_rows import sealed_rows
 
 _MAX_ROWS_TO_SINGLE_OUT = 1000
 

@@ -17,13 +17,17 @@ def trace_seed(flush_key: bytes, trace_id: str) -> bytes:
     return sha256(flush_key + trace_id.encode()).digest()[:SALT_BYTES]
 
 
-def span_salt(seed: bytes, content_digest: bytes) -> bytes:
-    return sha256(seed + content_digest).digest()[:SALT_BYTES]
+def span_salts(seeds: Iterable[bytes], content_digests: Iterable[bytes]) -> list[bytes]:
+    return [sha256(seed + digest).digest()[:SALT_BYTES] for seed, digest in zip(seeds, content_digests, strict=True)]
 
 
-def span_digest(salt: bytes, received_micros: int, content_digest: bytes) -> bytes:
-    return sha256(salt + received_micros.to_bytes(8) + content_digest).digest()
+def arrival(received_micros: int) -> bytes:
+    return received_micros.to_bytes(8)
 
 
-def trace_leaf(span_digests: Iterable[bytes]) -> bytes:
-    return leaf_hash(b"".join(sorted(span_digests)))
+def span_digests(salts: Iterable[bytes], arrivals: Iterable[bytes], content_digests: Iterable[bytes]) -> list[bytes]:
+    return [sha256(parts).digest() for parts in map(b"".join, zip(salts, arrivals, content_digests, strict=True))]
+
+
+def trace_leaf(digests: Iterable[bytes]) -> bytes:
+    return leaf_hash(b"".join(sorted(digests)))

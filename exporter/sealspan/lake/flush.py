@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from sealspan.journal.housekeeping import Seal
 from sealspan.journal.merkle import root_of
-from sealspan.journal.seal import SALT_BYTES, span_digest, span_salt, trace_leaf, trace_seed
+from sealspan.journal.seal import SALT_BYTES, arrival, span_digests, span_salts, trace_leaf, trace_seed
 from sealspan.lake.schema import FORMATS
 from sealspan.lake.tables import digest_prefixes
 from sealspan_processors.batch import Batch
@@ -38,10 +38,8 @@ class Flush:
         micros = received_at // 1000
         seed_of = {trace_id: trace_seed(self.key, trace_id) for trace_id in set(spans.trace_ids)}
         seeds = list(map(seed_of.__getitem__, spans.trace_ids))
-        pairs = zip(seeds, spans.digests, strict=True)
-        self._sealed_digests += b"".join(
-            [span_digest(span_salt(seed, digest), micros, digest) for seed, digest in pairs]
-        )
+        salts, arrivals = span_salts(seeds, spans.digests), [arrival(micros)] * len(spans)
+        self._sealed_digests += b"".join(span_digests(salts, arrivals, spans.digests))
         self._digests += b"".join(spans.digests)
         self._seeds += b"".join(seeds)
         self._columns.extend(spans.columns)

@@ -58,6 +58,7 @@ class WriteAheadLog:
         mac = _mac(self._secret, self.flush, self._file.size, journal_size, received_at, digests=spans.digests)
         header = _FRAME.pack(_FRAME_MAGIC, spans.size_bytes, journal_size, received_at, mac)
         self._file.append(b"".join([header, *spans.blocks]))
+        self._file.uncache()
         self.flush.add(spans, received_at)
 
     def close(self) -> None:

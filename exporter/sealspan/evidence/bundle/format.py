@@ -8,7 +8,7 @@ import msgspec
 
 from sealspan.evidence.bundle.archive import AlteredBundleError, Archive, NotABundleError
 from sealspan.journal.approvals import Time
-from sealspan.journal.seal import span_digest
+from sealspan.journal.seal import arrival, span_digests
 
 BUNDLE_VERSION = 1
 CONTENTS = "bundle.json"
@@ -104,7 +104,8 @@ class SpanLine(_Strict, frozen=True, gc=False):
     def digest(self) -> bytes:
         if self.withheld:
             return bytes.fromhex(self.withheld)
-        return span_digest(bytes.fromhex(self.salt or ""), self.received_micros or 0, sha256(self.span).digest())
+        salt, content_digest = bytes.fromhex(self.salt or ""), sha256(self.span).digest()
+        return span_digests([salt], [arrival(self.received_micros or 0)], [content_digest])[0]
 
     def encode(self) -> bytes:
         if self.withheld:

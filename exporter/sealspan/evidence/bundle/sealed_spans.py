@@ -16,11 +16,11 @@ from sealspan.evidence.bundle.format import SpanLine
 from sealspan.evidence.bundle.proof import prove
 from sealspan.evidence.bundle.query import Chosen
 from sealspan.evidence.shard import Shard
-from sealspan.evidence.span_rows import SealedRow, sealed_rows
 from sealspan.journal.housekeeping import ErasedSpan, Seal, body_of
 from sealspan.journal.merkle import subtrees_of
 from sealspan.journal.record import parse_line
 from sealspan.journal.seal import trace_leaf
+from sealspan.lake.sealed_rows import SealedRow, sealed_rows
 
 _SPANS_AT_ONCE = 50_000
 # A flush counts if either table has the trace, so that removal from one of them shows.

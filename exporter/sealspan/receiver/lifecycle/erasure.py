@@ -5,19 +5,18 @@ The record comes first and each step can be repeated, so a crash leaves work tha
 
 import shutil
 from collections.abc import Collection, Sequence
-from hashlib import sha256
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sealspan import durable
-from sealspan.journal import forensic, seal
+from sealspan.journal import forensic
 from sealspan.journal.housekeeping import ErasedSpan, Erasure, body_of
 from sealspan.journal.record import parse_line
-from sealspan.lake.tables import records_table, spans_of
+from sealspan.lake.sealed_rows import sealed_rows
+from sealspan.lake.tables import records_table
 from sealspan.lake.writer import LakeWriter
 from sealspan.receiver.session import Session
-from sealspan_processors.span import encode_span
 
 
 def finish_erasures(session: Session) -> None:
@@ -74,11 +73,7 @@ def _among(rows: pa.Table, column: str, keys: set[str]) -> pa.ChunkedArray:
 
 def _without_seeds(rows: pa.Table) -> pa.Table:
     """With the trace's seed, a reader could confirm a guess at the erased span. Its neighbours keep their salts."""
-    salts = [
-        salt or seal.span_salt(seed, sha256(encode_span(span)).digest())
-        for span, seed, salt in zip(spans_of(rows), rows["seed"].to_pylist(), rows["salt"].to_pylist(), strict=True)
-    ]
-    rows = _with_column(rows, "salt", pa.array(salts, pa.binary()))
+    rows = _with_column(rows, "salt", pa.array([row.salt for row in sealed_rows(rows)], pa.binary()))
     return _with_column(rows, "seed", pa.nulls(rows.num_rows, pa.binary()))
 
 

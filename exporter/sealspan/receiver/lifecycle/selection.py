@@ -1,20 +1,17 @@
 """Turns what an operator named into the full list of records and spans to erase."""
 
 from collections.abc import Sequence
-from hashlib import sha256
 
 import msgspec
 
 from sealspan.errors import SealspanError
-from sealspan.journal import seal
 from sealspan.journal.housekeeping import ErasedSpan
 from sealspan.journal.reader import JournalReader
 from sealspan.journal.record import ERASABLE_KINDS, parse_line
 from sealspan.lake.connection import Connection, connect_rows, explained_errors
-from sealspan.lake.tables import spans_of
+from sealspan.lake.sealed_rows import sealed_rows
 from sealspan.layout import Layout
 from sealspan.receiver.lifecycle.orders import Targets
-from sealspan_processors.span import encode_span
 
 MAX_ERASED_AT_ONCE = 20_000
 
@@ -56,7 +53,7 @@ def select(layout: Layout, targets: Targets) -> Selection:
         ).fetchall()
         if len(records) + len(ids) > MAX_ERASED_AT_ONCE:
             raise SealspanError(f"that is more than {MAX_ERASED_AT_ONCE} records and spans: erase them in parts")
-        rows = _sealed_rows(lake)
+        rows = _erased_rows(lake)
     without_rows = ids - {(row.trace_id, row.span_id) for row in rows}
     seqs = [seq for (seq,) in records]
     _check_erasable(journal, seqs)  # The lake is only a copy, and erased housekeeping would ruin the journal.
@@ -80,14 +77,7 @@ def _check_found(lake: Connection, targets: Targets) -> None:
             raise SealspanError(f"the span id {span_id} is in {len(traces)} traces: name its record or its trace")
 
 
-def _sealed_rows(lake: Connection) -> list[ErasedSpan]:
+def _erased_rows(lake: Connection) -> list[ErasedSpan]:
     """Each row's digest stays behind, so that the seal over its neighbours can still be checked."""
-    rows = lake.sql(
-        "SELECT *, epoch_us(received_at) AS micros FROM span_rows SEMI JOIN named USING (trace_id, span_id)"
-    ).to_arrow_table()
-    erased = []
-    for span, row in zip(spans_of(rows), rows.select(["flush", "seed", "salt", "micros"]).to_pylist(), strict=True):
-        content = sha256(encode_span(span)).digest()
-        digest = seal.span_digest(row["salt"] or seal.span_salt(row["seed"], content), row["micros"], content)
-        erased.append(ErasedSpan(span.trace_id, span.span_id, row["flush"], digest.hex()))
-    return erased
+    rows = lake.sql("SELECT * FROM span_rows SEMI JOIN named USING (trace_id, span_id)").to_arrow_table()
+    return [ErasedSpan(row.trace_id, row.span_id, row.flush, row.digest.hex()) for row in sealed_rows(rows)]
