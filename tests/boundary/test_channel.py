@@ -22,6 +22,14 @@ from tests.boundary.support import PROGRAMS
 from tests.support.receiver import eventually
 
 
+@pytest.mark.parametrize("library", ["requests", "httpx", "httpx2"])
+def test_a_forked_child_never_shares_a_connection_to_the_target(audit, site, library):
+    command = [sys.executable, PROGRAMS / "forked_client.py", library, site.url()]
+    subprocess.run(command, env=os.environ | audit.variables(), check=True, timeout=120)
+    parent, child, child_again, parent_again = (seen["client_port"] for seen in site.received())
+    assert parent == parent_again != child == child_again
+
+
 def test_a_host_that_forks_keeps_recording(audit, site):
     command = [sys.executable, PROGRAMS / "forking_host.py", site.url()]
     result = subprocess.run(command, env=os.environ | audit.variables(), capture_output=True, text=True, timeout=120)

@@ -1,12 +1,14 @@
 """Every HTTP client, sync and async, must behave the same."""
 
 import asyncio
+import copy
 import hashlib
 import importlib
 import io
 import socket
 import ssl
 import traceback
+from functools import partial
 
 import httpx
 import pytest
@@ -15,6 +17,7 @@ import trustme
 
 from sealspan.boundary import (
     ActionRefusedError,
+    ApprovalPendingError,
     BoundaryError,
     Credential,
     CredentialError,
@@ -176,7 +179,7 @@ def test_a_loop_of_ones_own_is_one_action_even_for_an_upload(audit, post, site):
     with action() as upload:
         for _ in range(2):
             post(site.url(), files={"notes": io.BytesIO(b"first")})
-        with pytest.raises(ActionRefusedError, match="another target, credential or arguments"):
+        with pytest.raises(ActionRefusedError, match="another target, credential, header"):
             post(site.url(), files={"notes": io.BytesIO(b"other")})
     assert audit.states(upload.action_id) == ["planned", "sent", "completed", "sent", "completed", "refused"]
 
@@ -251,3 +254,56 @@ def test_a_request_through_a_proxy_is_recorded(audit, executor, site):
     assert (states(records)[-1], records[-1]["action"]["host"]) == ("completed", "target.invalid")
     with pytest.raises(BoundaryError, match="mounts="):
         recorded_client(executor, mounts={"all://": None})
+
+
+def test_a_plain_adapter_mounted_later_sends_nothing(audit, executor, site):
+    session = recorded_session(executor)
+    session.mount("http://", requests.adapters.HTTPAdapter(pool_maxsize=50))
+    with pytest.raises(BoundaryError, match="past the record"):
+        session.delete(site.url())
+    assert site.received() == []
+
+    session.mount("http://", Adapter(executor, pool_maxsize=50))
+    assert audit.states(action_id_of(session.delete(site.url()))) == ["planned", "sent", "completed"]
+
+
+def test_a_misuse_is_named_before_any_send(executor):
+    for make in (recorded_session, recorded_client):
+        with pytest.raises(BoundaryError, match=r"retry= takes Retry\(...\), not int"):
+            make(executor, retry=3)
+        with pytest.raises(BoundaryError, match=r"credential= takes Credential\(...\), not str$"):
+            make(executor, credential="a-value")
+    with pytest.raises(BoundaryError, match="cannot be copied"):
+        copy.deepcopy(recorded_session(executor))
+
+
+def test_an_error_that_holds_a_response_or_wraps_ours_gives_its_action(post, site):
+    response = post(site.url("ok?status=500"))
+    assert action_id_of(failure_of(response.raise_for_status)) == action_id_of(response) is not None
+
+    wrapper = ConnectionError("as an SDK would raise")
+    wrapper.__cause__ = dropped = failure_of(lambda: post(site.url("drop")))
+    assert action_id_of(wrapper) == action_id_of(dropped) is not None
+    assert action_id_of(ValueError()) is None
+
+
+def test_a_hop_after_an_effect_cannot_be_left_to_resume(audit, post, site):
+    url = site.url(f"redirect?status=303&to={site.url('receipt')}")
+    send = partial(post, url, credential=site.credential("guarded"), retry=Retry(3))
+    with action(wait=0) as plan:
+        assert isinstance(failure_of(send), ApprovalPendingError)
+        audit.decide("approve", plan.action_id)
+        error = failure_of(send)
+
+    assert (type(error), error.reason) == (ActionRefusedError, "approval_timeout")
+    assert error.__notes__ == [f"sealspan: this is a redirect from {plan.action_id}, which was sent and answered"]
+    assert [seen["method"] for seen in site.received()] == ["POST"]
+
+
+def test_a_hop_that_only_moves_the_request_can_be_resumed(audit, post, site):
+    url = site.url(f"redirect?to={site.url('moved')}")
+    send = partial(post, url, credential=site.credential("guarded"), retry=Retry(2))
+    with action(wait=0):
+        for _hop in range(2):
+            audit.decide("approve", failure_of(send).action_id)
+        assert send().status_code == 200

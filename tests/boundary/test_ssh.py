@@ -162,6 +162,19 @@ def test_an_approval_covers_one_command_on_one_account(audit, executor, host):
     audit.verify()
 
 
+def test_an_argument_named_as_a_secret_is_sent_but_not_shown(audit, executor, host):
+    client = host.client(executor, credential=host.credential("guarded-key"))
+    command = "echo {user} {password} {secret_name}", {"user": "bob", "password": "walnut", "secret_name": "db"}
+    with action(wait=0) as plan:
+        with pytest.raises(ApprovalPendingError):
+            client.run("db-1", *command)
+        audit.decide("approve", plan.action_id)
+        assert client.run("db-1", *command).stdout == b"bob walnut db\n"
+
+    [body] = audit.bodies(plan.action_id, "approval_request")
+    assert body["request"]["operation"] == "echo bob '[REDACTED:secret]' db"
+
+
 @pytest.mark.peers
 def test_against_openssh(audit, executor, tmp_path):
     sshd, host = shutil.which("sshd", path="/usr/sbin") or require("sshd"), Host(tmp_path)

@@ -23,7 +23,7 @@ def check(data):
     if "unreadable" in text:
         return
     pairs = [*((key, text) for key in KEYS), ("argv", text.split(" ")), (text, text)]
-    assert "[REDACTED:unreadable]" not in str([REDACTOR.attributes(pairs), REDACTOR.recognised(text)])
+    assert "[REDACTED:unreadable]" not in str([REDACTOR.attributes(pairs), REDACTOR.for_approver(text)])
 
     lines = text.split("|")
     assert REDACTOR.attributes([("note", line) for line in lines]) == [("note", REDACTOR.text(line)) for line in lines]

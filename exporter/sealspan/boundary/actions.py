@@ -10,6 +10,7 @@ from opentelemetry.context import Context
 from opentelemetry.trace import INVALID_SPAN_CONTEXT, SpanContext
 
 from sealspan.action_key import ActionKey
+from sealspan.boundary.errors import causes
 from sealspan.boundary.forensic import Forensic
 from sealspan.boundary.tracing import attached, current_parent
 
@@ -29,6 +30,8 @@ class Action:
     plan_trace_id: str = ""
     # Begun outside any trace, it belongs to whichever one its first attempt is in.
     adopts_trace: bool = False
+    # For a redirect's hop: an action before it that may have had its effect, and that resuming would send again.
+    follows_effect_of: str = ""
     # Filled in as attempts are made.
     attempts: int = 0
     may_have_happened: bool = False
@@ -50,8 +53,10 @@ class Action:
             if self.adopts_trace:
                 self.plan_trace_id = f"{span.trace_id:032x}"
 
-    def redirected(self, url: str) -> "Action":
-        return Action(self.key.derive(f"redirect {url}"), self.impact, self.wait, self.forensic, self.plan_trace_id)
+    def redirected(self, url: str, *, after_effect: bool) -> "Action":
+        hop = Action(self.key.derive(f"redirect {url}"), self.impact, self.wait, self.forensic, self.plan_trace_id)
+        hop.follows_effect_of = self.action_id if after_effect else self.follows_effect_of
+        return hop
 
 
 def action(
@@ -81,5 +86,9 @@ def cite(result: object, action_id: str) -> None:
 
 
 def action_id_of(result: object) -> str | None:
-    """The action behind a response, an SSH result, or an exception that a call raised."""
-    return getattr(result, _CITATION, None)
+    """The action behind a response, an SSH result, or an exception that holds one or that a call led to."""
+    for part in causes(result) if isinstance(result, BaseException) else [result]:
+        for holder in part, getattr(part, "response", None):
+            if action_id := getattr(holder, _CITATION, None):
+                return str(action_id)
+    return None

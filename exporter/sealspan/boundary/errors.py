@@ -27,7 +27,7 @@ _EXPLANATIONS = {
     "denied": "an approver denied it",
     "revoked": "its approval was revoked",
     "approval_timeout": "nobody approved it in time",
-    "operation_changed": "it was planned with another target, credential or arguments; start a new action",
+    "operation_changed": "it was planned with another target, credential, header or content; start a new action",
     "trace_changed": "it was planned in another trace; hand it over with a job ticket",
     "credential_not_allowed": "its credential is not tied to this host, port and protocol",
     "request_gone": "its request was erased, or withdrawn by another worker",
@@ -55,3 +55,12 @@ class ApprovalPendingError(BoundaryError):
 
     def __str__(self) -> str:
         return f"{self.action_id} was not sent: it waits for `sealspan approvals approve {self.request_id}`"
+
+
+def causes(error: BaseException) -> list[BaseException]:
+    """The error, and those that it wraps or that led to it."""
+    found = [error]
+    for member in found:
+        related = (member.__cause__, member.__context__, *member.args)
+        found.extend(other for other in related if isinstance(other, BaseException) and other not in found)
+    return found

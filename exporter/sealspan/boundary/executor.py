@@ -15,6 +15,7 @@ from sealspan import executor_pb2 as pb
 from sealspan.boundary.actions import Action, cite
 from sealspan.boundary.attempt import Attempt
 from sealspan.boundary.channel import Channel
+from sealspan.boundary.credentials import Credential
 from sealspan.boundary.endpoint import StrPath, find_endpoint
 from sealspan.boundary.errors import (
     ActionRefusedError,
@@ -123,6 +124,16 @@ def default_executor() -> Executor:
     return _executor_for(tuple(item for item in os.environ.items() if item[0].startswith(("OTEL_", "SEALSPAN_"))))
 
 
+def client_settings(
+    executor: Executor | None, credential: Credential | None, retry: Retry | None
+) -> tuple[Executor, Credential | None, Retry]:
+    """The arguments that every client takes, checked, and with their defaults."""
+    for given, kind in (executor, Executor), (credential, Credential), (retry, Retry):
+        if given is not None and not isinstance(given, kind):
+            raise BoundaryError(f"{kind.__name__.lower()}= takes {kind.__name__}(...), not {type(given).__name__}")
+    return executor or default_executor(), credential, retry or Retry()
+
+
 @lru_cache(maxsize=1)
 def _executor_for(variables: tuple[tuple[str, str], ...]) -> Executor:
     return Executor()
@@ -166,6 +177,8 @@ class _Performance(Generic[Result]):
             error.add_note(f"sealspan: {self._action.action_id} was sent, and may have been carried out")
         elif self._action.may_have_happened:
             error.add_note(f"sealspan: an earlier attempt of {self._action.action_id} may have been carried out")
+        if earlier := self._action.follows_effect_of:
+            error.add_note(f"sealspan: this is a redirect from {earlier}, which was sent and answered")
 
     async def _attempt(self) -> Result:
         action, resolved, lineage = self._action, self._resolved, current_lineage()
@@ -240,7 +253,7 @@ class _Performance(Generic[Result]):
             return True
         if reply.verdict != pb.BeginReply.PENDING:
             raise ActionRefusedError(action_id, reply.reason)
-        if self._wait <= 0:
+        if self._wait <= 0 and not self._action.follows_effect_of:
             raise ApprovalPendingError(action_id, reply.request_id)
         if waited >= self._wait:
             attempt.request.refusal = "approval_timeout"

@@ -1,12 +1,13 @@
 """What the HTTP clients share: resolving a request, following credentials across redirects, and sending it."""
 
 import email.utils
+import os
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, NoReturn, TypeVar
 
 from opentelemetry import context as otel_context
 
@@ -14,8 +15,8 @@ from sealspan import executor_pb2 as pb
 from sealspan.boundary.actions import Action, current_action
 from sealspan.boundary.credentials import DEFAULT_PORTS, Credential
 from sealspan.boundary.endpoint import authority
-from sealspan.boundary.errors import BoundaryError, CredentialError
-from sealspan.boundary.executor import Retry
+from sealspan.boundary.errors import BoundaryError, CredentialError, causes
+from sealspan.boundary.executor import Executor, Retry, client_settings
 from sealspan.boundary.operation import Operation, Outcome, encode, idempotency_key, readable
 from sealspan.boundary.runtime import Runtime
 from sealspan.boundary.tracing import attached, current_parent, format_traceparent
@@ -25,6 +26,7 @@ Response = TypeVar("Response")
 
 MAX_STREAMED_BODY_BYTES = 256 * 1024 * 1024
 _SAFE_METHODS = {"GET", "HEAD", "OPTIONS"}
+_SEND_IT_THERE = (307, 308)
 _TRACE_HEADERS = {"traceparent", "tracestate", "baggage"}  # They name the attempt, not the operation.
 _BOUNDARY = re.compile(r"^content-type: multipart/.*; boundary=([0-9a-f]{32})$", re.MULTILINE)
 
@@ -53,6 +55,25 @@ class Redirect:
     action: Action
     origin: Origin
     had_credential: bool
+    acted: bool
+    """Whether the request may have had its effect, so that repeating it to reach the next hop could do harm."""
+
+
+class Recorder:
+    """What a recording adapter or transport holds, whichever library it is for."""
+
+    def __init__(self, executor: Executor | None, credential: Credential | None, retry: Retry | None) -> None:
+        self.executor, self.credential, self.retry = client_settings(executor, credential, retry)
+        self._process = os.getpid()
+
+    def after_fork(self, drop_connections: Callable[[], None]) -> None:
+        """A child that used its parent's connections could read, and record, the answer to another's request."""
+        if self._process != os.getpid():
+            drop_connections()
+            self._process = os.getpid()
+
+    def __reduce__(self) -> NoReturn:
+        raise BoundaryError("a recorded client cannot be copied or pickled: make another")
 
 
 class HttpExchange(ABC, Generic[Response]):
@@ -66,7 +87,7 @@ class HttpExchange(ABC, Generic[Response]):
             request.protocol, normal_host(request.host), request.port or DEFAULT_PORTS[request.protocol]
         )
         url = f"{request.protocol}://{authority(*self._origin[1:])}{request.target}"
-        self.action = redirect.action.redirected(url) if redirect else current_action()
+        self.action = redirect.action.redirected(url, after_effect=redirect.acted) if redirect else current_action()
         stays = redirect is None or (redirect.had_credential and redirect.origin == self._origin)
         self._credential = credential if stays else None
         headers = [(name.lower(), value) for name, value in request.headers]
@@ -79,8 +100,9 @@ class HttpExchange(ABC, Generic[Response]):
     async def send(self, added_headers: Mapping[str, str]) -> tuple[Response, int, Mapping[str, str]]:
         """Send a copy of the request with these headers set. Return the response, its status and its headers."""
 
-    def redirect(self) -> Redirect:
-        return Redirect(self.action, self._origin, self._credential is not None)
+    def redirect(self, status: int) -> Redirect:
+        acted = self.operation.resolved.method not in _SAFE_METHODS and status not in _SEND_IT_THERE
+        return Redirect(self.action, self._origin, self._credential is not None, acted)
 
     def may_repeat(self, outcome: Outcome, retry: Retry) -> bool:
         return outcome.state != "completed" or outcome.http_status in retry.statuses
@@ -145,15 +167,6 @@ class BodyBuffer:
 
     def value(self) -> bytes:
         return b"".join(self._chunks)
-
-
-def causes(error: BaseException) -> list[BaseException]:
-    """The error, and those that it wraps or that led to it."""
-    found = [error]
-    for member in found:
-        related = (member.__cause__, member.__context__, *member.args)
-        found.extend(other for other in related if isinstance(other, BaseException) and other not in found)
-    return found
 
 
 def _hide(secret: str, error: Exception) -> None:

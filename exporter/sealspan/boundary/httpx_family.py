@@ -1,13 +1,14 @@
 """httpx and httpx2 have the same interface, so these classes serve both."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from types import ModuleType
 from typing import Any
 
 from sealspan.boundary.credentials import Credential
 from sealspan.boundary.errors import BoundaryError
-from sealspan.boundary.executor import Executor, Retry, default_executor
-from sealspan.boundary.http import BodyBuffer, HttpExchange, HttpRequest
+from sealspan.boundary.executor import Executor, Retry
+from sealspan.boundary.http import BodyBuffer, HttpExchange, HttpRequest, Recorder
 from sealspan.boundary.operation import Outcome, not_sent
 from sealspan.boundary.runtime import Asyncio, Blocking, Runtime, run_blocking
 
@@ -32,15 +33,19 @@ class _Recording:
             raise BoundaryError("retries= would hide attempts from the record: pass retry=Retry(attempts=...)")
         if options.get("uds"):
             raise BoundaryError("uds= would send somewhere other than the recorded host")
-        self._executor, self._credential, self._retry = executor or default_executor(), credential, retry or Retry()
-        super().__init__(**options)
+        self._recorder = Recorder(executor, credential, retry)
+        self._open_pool = partial(super().__init__, **options)
+        self._open_pool()
 
     async def _perform(self, request: Any, body: bytes, send: Callable[[Any], Awaitable[Any]], runtime: Runtime) -> Any:
         request.stream = self.library.ByteStream(body)  # The original may be spent, and a 307 needs it again.
-        exchange = _Exchange(self.library, request, body, self._credential, send, runtime)
-        response = await self._executor.perform(exchange, self._retry, runtime)
+        recorder = self._recorder
+        recorder.after_fork(self._open_pool)
+        exchange = _Exchange(self.library, request, body, recorder.credential, send, runtime)
+        response = await recorder.executor.perform(exchange, recorder.retry, runtime)
         if response.has_redirect_location:
-            request.extensions = {**request.extensions, _REDIRECT: (request, exchange.redirect(), exchange.came_by)}
+            onward = exchange.redirect(response.status_code)
+            request.extensions = {**request.extensions, _REDIRECT: (request, onward, exchange.came_by)}
         return response
 
 

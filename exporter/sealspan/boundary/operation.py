@@ -26,6 +26,8 @@ class Operation:
     stable_parts: tuple[bytes, ...] = field(default=())
     # Why it must not be sent, if so.
     refusal: str = ""
+    # What an approver sees in place of `text`, where only this process can tell that a part is secret.
+    shown: str = ""
 
     def message(self, key: ActionKey) -> pb.Operation:
         message = pb.Operation()
@@ -42,7 +44,7 @@ class Operation:
 
     def preview(self, impact: str, attempts: int) -> pb.Preview:
         return pb.Preview(
-            operation=readable(self.text),
+            operation=readable(self.shown or self.text),
             headers=map(readable, self.headers),
             body=self.body[:MAX_PREVIEW_BYTES].decode(errors="backslashreplace"),
             body_bytes=len(self.body),

@@ -13,8 +13,8 @@ import urllib3.util
 
 from sealspan.boundary.credentials import Credential
 from sealspan.boundary.errors import BoundaryError
-from sealspan.boundary.executor import Executor, Retry, default_executor
-from sealspan.boundary.http import BodyBuffer, HttpExchange, HttpRequest, Redirect
+from sealspan.boundary.executor import Executor, Retry
+from sealspan.boundary.http import BodyBuffer, HttpExchange, HttpRequest, Recorder, Redirect
 from sealspan.boundary.operation import Outcome, not_sent
 from sealspan.boundary.runtime import Blocking, run_blocking
 
@@ -23,6 +23,8 @@ _READ_BYTES = 1024 * 1024
 
 class Adapter(requests.adapters.HTTPAdapter):
     """Records each request before sending it. Other options (`pool_maxsize`, ...) are HTTPAdapter's own."""
+
+    __attrs__ = [*requests.adapters.HTTPAdapter.__attrs__, "_recorder"]  # noqa: RUF012
 
     def __init__(
         self,
@@ -33,24 +35,35 @@ class Adapter(requests.adapters.HTTPAdapter):
         **options: Any,
     ) -> None:
         super().__init__(**options)
-        self._executor, self._credential, self._retry = executor or default_executor(), credential, retry or Retry()
+        self._recorder = Recorder(executor, credential, retry)
 
     def send(self, request: requests.PreparedRequest, *arguments: Any, **options: Any) -> requests.Response:
         if self.max_retries.total not in (0, False):
             raise BoundaryError("max_retries would hide attempts from the record: pass retry=Retry(attempts=...)")
-        send = super().send
-        exchange = _Exchange(request, self._credential, lambda copy: send(copy, *arguments, **options))
-        response = run_blocking(self._executor.perform(exchange, self._retry, Blocking()))
+        recorder, send = self._recorder, super().send
+        recorder.after_fork(self.close)
+        exchange = _Exchange(request, recorder.credential, lambda copy: send(copy, *arguments, **options))
+        response = run_blocking(recorder.executor.perform(exchange, recorder.retry, Blocking()))
         if response.is_redirect:
-            exchange.mark_redirected()
+            exchange.mark_redirected(response.status_code)
         return response
+
+
+class _RecordedSession(requests.Session):
+    def get_adapter(self, url: str) -> requests.adapters.BaseAdapter:
+        if not isinstance(adapter := super().get_adapter(url), Adapter):
+            raise BoundaryError(
+                f"the mounted {type(adapter).__name__} would send requests past the record: "
+                "mount sealspan.boundary.requests.Adapter, which takes HTTPAdapter's options"
+            )
+        return adapter
 
 
 def recorded_session(
     executor: Executor | None = None, *, credential: Credential | None = None, retry: Retry | None = None
 ) -> requests.Session:
     """A session with the adapter on every URL, so that no redirect can leave the record."""
-    session, adapter = requests.Session(), Adapter(executor, credential=credential, retry=retry)
+    session, adapter = _RecordedSession(), Adapter(executor, credential=credential, retry=retry)
     session.mount("https://", adapter)
     session.mount("http://", adapter)
     return session
@@ -92,9 +105,9 @@ class _Exchange(HttpExchange[requests.Response]):
         )
         super().__init__(described, credential, self._came_by, Blocking())
 
-    def mark_redirected(self) -> None:
+    def mark_redirected(self, status: int) -> None:
         hooks = [hook for hook in self._request.hooks["response"] if not isinstance(hook, _RedirectMark)]
-        mark = _RedirectMark(self._request, self.redirect(), self._came_by)
+        mark = _RedirectMark(self._request, self.redirect(status), self._came_by)
         self._request.hooks = {**self._request.hooks, "response": [*hooks, mark]}
 
     async def send(self, added_headers: Mapping[str, str]) -> tuple[requests.Response, int, Mapping[str, str]]:

@@ -15,13 +15,17 @@ from sealspan.boundary.actions import current_action
 from sealspan.boundary.credentials import Credential
 from sealspan.boundary.endpoint import StrPath
 from sealspan.boundary.errors import BoundaryError, CredentialError
-from sealspan.boundary.executor import Executor, Retry, default_executor
+from sealspan.boundary.executor import Executor, Retry, client_settings
 from sealspan.boundary.operation import Operation, Outcome, not_sent, readable
 from sealspan.boundary.runtime import Asyncio
 from sealspan.boundary.shell import Argument, fill
 from sealspan_processors.fields import normal_host
+from sealspan_processors.redact.approver_view import marker_for_approver
+from sealspan_processors.redact.names import Names
+from sealspan_processors.redact.shapes import is_secret
 
 _READ_BYTES = 256 * 1024
+_NAMES = Names()
 
 
 @dataclass
@@ -51,7 +55,7 @@ class SSH:
         retry: Retry | None = None,
         max_output: int = 16 * 1024 * 1024,
     ) -> None:
-        self._executor, self._credential, self._retry = executor or default_executor(), credential, retry or Retry()
+        self._executor, self._credential, self._retry = client_settings(executor, credential, retry)
         self._max_output = max_output
         self._settings: dict[str, Any] = {
             "config": [Path(config).expanduser()] if config else (),
@@ -97,7 +101,8 @@ class SSH:
         options = await asyncio.to_thread(_read_config, settings | {"client_keys": None})
         if not self._credential:
             settings |= await asyncio.to_thread(_without_missing_keys, options)
-        operation = self._resolve(options, template, command, stdin)
+        shown = fill(template, _without_secrets(arguments or {}))
+        operation = replace(self._resolve(options, template, command, stdin), shown=shown)
         exchange = _Exchange(operation, settings, self._credential, timeout, self._max_output)
         return await self._executor.perform(exchange, self._retry, Asyncio())
 
@@ -121,6 +126,14 @@ class SSH:
         lines = tuple(f"{name}: {value}" for name, value in route.items() if value)
         allowed = not credential or credential.may_reach("ssh", resolved.host, resolved.port)
         return Operation(resolved, command, lines, stdin, refusal="" if allowed else "credential_not_allowed")
+
+
+def _without_secrets(arguments: Mapping[str, Argument]) -> dict[str, Argument]:
+    """Once it is in the command, nothing shows that an argument was named `password`."""
+    return {
+        name: marker_for_approver("secret", text) if is_secret(text := str(value), _NAMES.sensitivity(name)) else value
+        for name, value in arguments.items()
+    }
 
 
 def _run_on_new_loop(work: Coroutine[Any, Any, SSHResult]) -> SSHResult:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import re2
 
 from sealspan_processors.redact import base64_text, escapes
+from sealspan_processors.redact.approver_view import marker_for_approver, random_segments
 from sealspan_processors.redact.custom import CustomPatterns
 from sealspan_processors.redact.detectors import BUILT_IN, for_names
 from sealspan_processors.redact.names import Names
@@ -37,10 +38,12 @@ class Mode(NamedTuple):
     """Rules that do not apply."""
     shape: Callable[[Scan], None] | None = None
     """What the whole text is known to be, such as a statement."""
+    mark: Callable[[str, str], str] = lambda rule, _hidden: marker(rule)
 
 
 FREE_TEXT = Mode()
 RECOGNISED = Mode(strict=False)
+FOR_APPROVER = Mode(strict=False, shape=random_segments, mark=marker_for_approver)
 
 
 class Scrubber:
@@ -65,7 +68,7 @@ class Scrubber:
         if len(text) > MAX_TEXT_LENGTH:
             return self.digest_marker("too-long", text)
         cuts = self._safe_cuts(text, mode)
-        return self._replace(text, cuts, removed) if cuts else text
+        return self._replace(text, cuts, mode, removed) if cuts else text
 
     def scrub_together(self, texts: list[str], mode: Mode, removed: Removed | None) -> list[str]:
         """Scrub the members of a list, where one may tell what the next is, as in a command line."""
@@ -84,7 +87,7 @@ class Scrubber:
                     cuts.append((start - offset, min(end, after - 1) - offset, rule))
                 if end > after:
                     pending.append((after, end, rule))
-            text = self._replace(text, cuts, removed)
+            text = self._replace(text, cuts, mode, removed)
             # Users' patterns may be anchored to the ends of a value.
             scrubbed.append(self.scrub(text, mode, removed) if self.custom.masks_any else text)
         return scrubbed
@@ -141,13 +144,13 @@ class Scrubber:
             start, end = hit.span()
             position = max(find(scan, start, end), start + 1)
 
-    def _replace(self, text: str, cuts: list[Cut], removed: Removed | None) -> str:
+    def _replace(self, text: str, cuts: list[Cut], mode: Mode, removed: Removed | None) -> str:
         if removed is not None:
             removed += [(text[start:end], rule) for start, end, rule in cuts]
         parts: list[str] = []
         position = 0
         for start, end, rule in _merged(cuts):
-            replacement = self.digest_marker(rule, text[start:end]) if rule == "prompt" else marker(rule)
+            replacement = (self.digest_marker if rule == "prompt" else mode.mark)(rule, text[start:end])
             if text[start - 1] in ": " and _JSON_VALUE_END.match(text, end):
                 # A number or an object becomes a string, so that the JSON round it can still be parsed.
                 key = _JSON_KEY.search(text, max(0, start - 20), start)

@@ -26,6 +26,7 @@ class Handler(BaseHTTPRequestHandler):
             first = SEEN[self.path] == 1
             entry = {
                 "method": self.command,
+                "client_port": self.client_address[1],
                 "path": self.path,
                 "headers": headers,
                 "body": body[:4096].decode("latin-1"),
@@ -43,7 +44,7 @@ class Handler(BaseHTTPRequestHandler):
         elif behaviour == "busy-once" and first:
             self.answer(503, {"Retry-After": query.get("after", "0")})
         elif behaviour == "redirect":
-            self.answer(307, {"Location": query["to"]})
+            self.answer(int(query.get("status", 307)), {"Location": query["to"]})
         else:
             if behaviour == "together":
                 TOGETHER.wait()

@@ -242,7 +242,26 @@ def test_text_encoded_too_many_times_is_masked():
     ],
 )
 def test_an_approver_is_shown_all_but_recognised_secrets(text, shown):
-    assert redactor().recognised(text) == shown
+    assert redactor().recognised(text) == redactor().for_approver(text) == shown
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ('export DB_PASSWORD="$(reboot)"; true', f'export DB_PASSWORD="{SECRET}[MAY HIDE A COMMAND]"; true'),
+        ('TOKEN="`reboot`" ./deploy', f'TOKEN="{SECRET}[MAY HIDE A COMMAND]" ./deploy'),
+        ("echo '-----BEGIN PRIVATE KEY-----'; reboot", "echo '[REDACTED:private-key][MAY HIDE A COMMAND]"),
+        ('{"run": "login --password \'a\\nreboot"}', f'{{"run": "login --password \'{SECRET}[MAY HIDE A COMMAND]'),
+        ("mysql --password='w4l$nut!'", f"mysql --password='{SECRET}'"),
+        (
+            "POST https://hooks.example/services/T0123ABCD/a8Kd92LmQp0zXy7Vb3Nc5Rt1?env=prod",
+            "POST https://hooks.example/services/T0123ABCD/a8Kd[REDACTED:path]?env=prod",
+        ),
+        (f"curl bots.example/bot123456789:AA{'Hd9' * 11}/send", "curl bots.example/bot[REDACTED:token]/send"),
+    ],
+)
+def test_a_mask_shows_an_approver_neither_a_secret_nor_a_harmless_face(text, shown):
+    assert redactor().for_approver(text) == shown
 
 
 @pytest.mark.parametrize(

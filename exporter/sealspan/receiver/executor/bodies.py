@@ -142,7 +142,7 @@ class Bodies:
 
     def _show(self, text: str, limit: int = MAX_SHOWN_CHARACTERS, *, cut: bool = False) -> str:
         with self._lock:
-            masked = self._redactor.recognised(text)
+            masked = self._redactor.for_approver(text)
         return masked[:limit] + " [THE REST IS NOT SHOWN]" if cut or len(masked) > limit else masked
 
 

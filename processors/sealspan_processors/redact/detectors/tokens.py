@@ -27,6 +27,7 @@ _DISTINCT = (
     r"\$(?:2[abxy]|argon2(?:id|i|d)|scrypt|pbkdf2[\w-]*|apr1|[56y])\$[\w./+=,$]{20,}",  # Password hashes
     r"\b(?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}\b|\bIQoJb3JpZ2lu[\w+/=]{20,}",  # AWS
     r"\bSG\.[\w-]{16,}\.[\w-]{16,}|\b1//0[\w-]{30,}",  # SendGrid, Google refresh tokens
+    r"\d{8,10}:AA[\w-]{33}",  # Telegram
     r"\b[\w.~-]{3}\dQ~[\w.~-]{31,}",  # Microsoft Entra
     r"\b\w+\.atlasv1\.[\w=-]{20,}",  # Terraform Cloud
     r"LS0tLS1CRUdJTi[\w+/]{0,16}(?:QUklWQVRF|UFJJVkFUR|BSSVZBVE)[\w+/=]*",  # A private key in base64, even mid-word
