@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from tests.support import otlp
 from tests.support.graph import Work, declared, http, store_of, tool
 from tests.support.receiver import cli
 
@@ -116,3 +117,11 @@ def test_a_trace_stands_for_its_part_of_a_named_run(store):
 @pytest.mark.parametrize("options", [["--since", "1h", "--until", "2h"], ["--host", "https://deploy.example"]])
 def test_filters_that_cannot_match_do_not_pass_a_check(store, options):
     assert cli("findings", "--fail", "--data", store[0], *options).exit_code == 2
+
+
+@pytest.mark.parametrize("path", ["/docs/résumé final/7", "/docs/r%C3%A9sum%C3%A9%20final", "/docs/résumé*"])
+def test_a_path_matches_as_typed_and_as_sent(tmp_path, path):
+    sent = otlp.action("act_1", {"action.path_template": "/docs/r%C3%A9sum%C3%A9%20final/{id}"})
+    data = otlp.build_store(tmp_path, otlp.request(sent, otlp.action("act_2")))
+    listed = json.loads(cli("actions", "--data", data, "--path", path, "--format", "json").stdout)
+    assert [row["action_id"] for row in listed] == ["act_1"]

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import requests
 
 from sealspan.boundary import ActionRefusedError, action, action_id_of, local_call, run
 from sealspan.boundary.requests import recorded_session
@@ -47,6 +48,28 @@ def decided(audit, site, verb):
 def test_the_policy_reaches_spans_before_any_executor_has_called(audit):
     audit.export(otlp.request(otlp.action("by hand", {"action.credential_ref": "guarded-key"})))
     assert list(audit.findings("by hand")) == ["approval_missing"]
+
+
+def test_an_approval_that_may_have_been_erased_is_not_said_never_to_have_been(audit):
+    approval = otlp.span("approve", {"approval.action_id": "erased", "approval.decision": "approved"}, trace=77, id=77)
+    audit.export(otlp.request(approval, otlp.action("erased", {"action.credential_ref": "guarded-key"}, trace=77)))
+    assert audit.findings("erased") == {}
+
+    [record] = audit.sql("select seq from records where kind = 'approval' and action_id = 'erased'")
+    audit.run("erase", "--record", record["seq"], "--by", "privacy", "--reason", "asked")
+    assert "erased part of its trace" in audit.findings("erased")["approval_missing"]
+    assert "erased part of its trace" in " ".join(audit.run("why", "erased").stdout.split())
+
+
+def test_a_try_again_outside_an_action_block_is_still_a_finding(audit, site):
+    with audit.executor() as executor, run("pay"):
+        session = recorded_session(executor)
+        with pytest.raises(requests.ConnectionError) as first:
+            session.post(site.url("drop"))
+        with pytest.raises(requests.ConnectionError) as second:
+            session.post(site.url("drop"))
+    assert action_id_of(second.value) in audit.findings(action_id_of(first.value))["retry_after_timeout"]
+    assert "retry_after_timeout" not in audit.findings(action_id_of(second.value))
 
 
 def test_records_explain_an_action_whose_spans_never_came(audit, site):

@@ -3,7 +3,9 @@
 import re
 from dataclasses import dataclass, replace
 from datetime import datetime
+from string import punctuation
 from typing import Any
+from urllib.parse import quote
 
 from sealspan.errors import SealspanError
 
@@ -50,12 +52,7 @@ class Filters:
                 self.host,
                 "regexp_full_match(host, $host, 'i') OR regexp_full_match(host || ':' || port, $host, 'i')",
             ),
-            "path_template": (
-                self.path,
-                "regexp_full_match(path_template, $path || '(/.*)?') OR CASE WHEN contains(path_template, '{') "
-                f"AND starts_with($literal_path, split_part(path_template, '{{', 1)) "
-                f"THEN regexp_full_match($literal_path, {_TEMPLATE_AS_PATTERN}) END",
-            ),
+            "path_template": (self.path, " OR ".join(map(_fits_path, self._path_spellings()))),
             "credential_ref": (self.credential, "regexp_full_match(credential_ref, $credential)"),
         }
         return {name: f"({condition})" for name, (given, condition) in conditions.items() if given is not None}
@@ -80,8 +77,8 @@ class Filters:
         """The values that this query uses: DuckDB refuses any others."""
         values = {
             "host": _pattern(re.sub(r"^\[(.*)\]", r"\1", self.host or "").rstrip(".")),
-            "path": _pattern((self.path or "").rstrip("/")),
-            "literal_path": self.path,
+            **{name: _pattern(path.rstrip("/")) for name, path in self._path_spellings().items()},
+            **{f"literal_{name}": path for name, path in self._path_spellings().items()},
             "credential": _pattern(self.credential or ""),
             "tool": _pattern(self.tool or ""),
             "run": self.run,
@@ -90,6 +87,20 @@ class Filters:
             "until": self.until,
         }
         return {name: values[name] for name in re.findall(r"\$(\w+)", query) if name in values}
+
+    def _path_spellings(self) -> dict[str, str]:
+        """By parameter. HTTP clients record a path as it was sent, with spaces and non-ASCII letters encoded."""
+        path = self.path or ""
+        encoded = quote(path, safe=punctuation, errors="surrogateescape")
+        return {"path": path} if encoded == path else {"path": path, "encoded_path": encoded}
+
+
+def _fits_path(parameter: str) -> str:
+    return (
+        f"regexp_full_match(path_template, ${parameter} || '(/.*)?') OR CASE WHEN contains(path_template, '{{') "
+        f"AND starts_with($literal_{parameter}, split_part(path_template, '{{', 1)) "
+        f"THEN regexp_full_match($literal_{parameter}, {_TEMPLATE_AS_PATTERN}) END"
+    )
 
 
 def _pattern(wildcards: str) -> str:

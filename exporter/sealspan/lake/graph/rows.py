@@ -1,7 +1,8 @@
 """Copies the rows that a question concerns into temporary tables, and runs the views on those alone.
 
 The views' answer for a trace depends on the traces that it links to, on other records with its action ids, on the
-approval policy, and on MCP transport near it. `load` follows all of these, so a narrowed view agrees with a whole one.
+approval policy, on erasures, and on MCP transport near it. `load` follows all of these, so a narrowed view agrees with
+a whole one.
 """
 
 from collections.abc import Collection
@@ -93,8 +94,8 @@ def load(connection: Connection, traces: Collection[str]) -> None:
     widen(connection)
     spans, records = (stored(connection, relation) for relation in _ROWS)
     connection.execute(f"CREATE TEMP TABLE span_rows AS FROM {spans} LIMIT 0")
-    of_policy, parameters = among("kind", ("policy", "prune"))
-    connection.execute(f"CREATE TEMP TABLE record_rows AS FROM {records} WHERE {of_policy}", parameters)
+    of_store, parameters = among("kind", ("policy", "prune", "erasure"))
+    connection.execute(f"CREATE TEMP TABLE record_rows AS FROM {records} WHERE {of_store}", parameters)
     loaded: set[str] = set()
     known_actions: set[str] = set()
     new = set(traces)

@@ -40,7 +40,8 @@ def resolve(connection: Connection, text: str, kind: Kind | None = None) -> Subj
     traces = {subject.id for subject in found if subject.kind == "trace"}
     found = [subject for subject in found if not (subject.kind == "run" and subject.id in traces)]
     if not found:
-        raise UnknownIdError(f"no {kind or 'action, span, trace or run'} in the store has the id {text!r}")
+        named = kind or "action, span, trace or run"
+        raise UnknownIdError(f"no {named} in the store has the id {text!r}{_why_unknown(connection, text)}")
     if len(found) > 1:
         listed = ", ".join(f"{subject.kind} {subject.id!r}" for subject in found[:_SHOWN_MATCHES])
         raise UnknownIdError(f"{text!r} could mean {listed}: give more of the id, or say which kind it is")
@@ -81,6 +82,14 @@ def traces_of(connection: Connection, subject: Subject) -> set[str]:
     if subject.kind == "span" and not traces:
         traces = traces_where(connection, "record_rows", *among("(body ->> '$.span_id')", [subject.id]))
     return traces if subject.kind == "action" else with_downstream(connection, traces)
+
+
+def _why_unknown(connection: Connection, text: str) -> str:
+    if len(text) < SHORTEST_PREFIX:
+        return f": give at least {SHORTEST_PREFIX} characters of a longer one"
+    query = f"SELECT DISTINCT kind FROM {stored(connection, 'record_rows')} WHERE kind IN ('erasure', 'prune')"
+    fates = ["erased" if kind == "erasure" else "pruned" for kind in sorted(column(connection, query))]
+    return f": it may have been {' or '.join(fates)}" if fates else ""
 
 
 def _matches(connection: Connection, kind: Kind, text: str, *, whole: bool) -> list[Subject]:

@@ -13,7 +13,7 @@ WITH summaries AS MATERIALIZED (
     FROM action_summaries
 ),
 sends AS (
-    SELECT action_id, owner, evidence, target, only_reads, approval_required, decisions,
+    SELECT action_id, owner, trace_id, evidence, target, only_reads, approval_required, decisions,
         unnest(departed) AS send, unnest(departed[2:]) AS next_send
     FROM summaries
     WHERE len(sends) > 1 OR approval_required OR decisions IS NOT NULL
@@ -23,7 +23,12 @@ awaiting_approval AS (
     FROM record_rows
     WHERE kind = 'approval_request' AND try_cast(body ->> '$.request.expires_at' AS TIMESTAMPTZ) > now()
 ),
--- Stock spans cannot say that they are retries. Equal requests are only set side by side.
+erased_traces AS (
+    SELECT trace_id, min(seq) AS erased_by
+    FROM (SELECT seq, unnest(body ->> '$.spans[*].trace_id') AS trace_id FROM record_rows WHERE kind = 'erasure')
+    GROUP BY ALL
+),
+-- Stock spans, and an SDK's tries through the executor, cannot say that they are retries. Equal requests are only set side by side.
 alike AS (
     SELECT
         action_id,
@@ -31,9 +36,9 @@ alike AS (
         -- A job queue or an agent tries again under a new span.
         lead(action_id) OVER (PARTITION BY owner, trace_id, service, tool_chain, target ORDER BY started_at, span_id)
             AS next_action_id,
-        bool_or(NOT failed) OVER (in_order ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING) AS later_succeeded
+        evidence = 'inferred' AND bool_or(NOT failed) OVER (in_order ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING) AS later_succeeded
     FROM summaries
-    WHERE evidence = 'inferred' AND state <> 'not_sent'
+    WHERE evidence <> 'declared' AND state NOT IN ('not_sent', 'planned', 'refused')
     WINDOW in_order AS (PARTITION BY owner, trace_id, parent_span_id, target ORDER BY started_at, span_id)
 ),
 -- For each send, each reporter's last word before it. So nobody's approval cancels another's denial.
@@ -76,9 +81,10 @@ on_actions (action_id, owner, kind, severity, topic, detail) AS (
 
     UNION ALL
     -- The executor cannot send without the approval that it requires, and `verify` checks that it did not.
-    SELECT action_id, owner, 'approval_missing', 'warning', NULL,
-        target || ' was sent with no approval before it, and the policy requires one'
-    FROM sends ANTI JOIN standing USING (action_id, owner, send)
+    SELECT action_id, owner, 'approval_missing', 'warning', NULL, concat(
+        target, ' was sent with no approval on record before it, and the policy requires one',
+        '; record ' || erased_by || ' erased part of its trace, which may have held one')
+    FROM sends ANTI JOIN standing USING (action_id, owner, send) LEFT JOIN erased_traces USING (trace_id)
     WHERE approval_required AND evidence <> 'executor'
 
     UNION ALL
