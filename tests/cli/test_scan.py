@@ -122,3 +122,20 @@ def test_a_value_is_found_where_the_journal_holds_it_in_lower_case(tmp_path):
     data = store_of(tmp_path, ACTION | {"action.host": "MarmaLade.example:81"})
     _, rows = scan("MarmaLade", "--data", data)
     assert [row["form"] for row in rows if row["file"].startswith("journal/")] == ["lower case"]
+
+
+@pytest.mark.parametrize(
+    ("saved", "exit_code"),
+    [
+        ("Zoë Müller \r\n".encode("utf-8-sig"), 1),
+        ("not-there\r\nZoë Müller\r\n".encode(), 1),
+        (b"not-there\r\nnor-this\r\n", 0),
+        ("Zoë Müller".encode("cp1252"), 2),
+        ("marmalade".encode("utf-16"), 2),
+        ("marmalade".encode("utf-16-le"), 2),
+        (b" \n", 2),
+    ],
+)
+def test_a_value_as_people_save_it_is_never_falsely_gone(tmp_path, saved, exit_code):
+    data = store_of(tmp_path, {"note": "Zoë Müller likes marmalade"})
+    assert scan("--data", data, input=saved)[0].exit_code == exit_code

@@ -22,6 +22,7 @@ MAX_VALUE_BYTES = 8192
 
 _BLOCK_BYTES = 8 << 20
 _MIN_ENCODED_LENGTH = 8  # A shorter piece of base64 or hex turns up by chance.
+_MIN_LINE_LENGTH = 6
 _MAX_LISTINGS = 5
 _SHORT_ESCAPES = {"\n": "n", "\r": "r", "\t": "t", "\b": "b", "\f": "f", '"': '"', "'": "'", "/": "/", "\\": "\\"}
 _SEQUENCE = re.compile(rb'"seq":(\d+)')
@@ -47,7 +48,7 @@ class Search:
             raise SealspanError(f"the value to search for must be 1 to {MAX_VALUE_BYTES} bytes long")
         options = re2.Options()
         options.encoding, options.max_mem, options.log_errors = re2.Options.Encoding.LATIN1, 256 << 20, False
-        forms = _forms(value)
+        forms = _forms(value) | _forms_of_lines(value)
         self._pattern = "|".join(forms.values())
         self._any = re2.compile(self._pattern.encode(), options)
         self._forms = {name: re2.compile(pattern.encode(), options) for name, pattern in forms.items()}
@@ -163,6 +164,13 @@ def _forms(value: str) -> dict[str, str]:
     if 2 * len(raw) >= _MIN_ENCODED_LENGTH:
         forms["hex"] = f"(?i:{raw.hex()})"
     return forms
+
+
+def _forms_of_lines(value: str) -> dict[str, str]:
+    """Several lines may be a list of values, or a key of which only a part leaked."""
+    lines = {line.strip() for line in value.split("\n")} - {value}
+    telling = sorted(line for line in lines if len(line) >= _MIN_LINE_LENGTH and not line.startswith("-----"))
+    return {"one line": "|".join(form for line in telling for form in _forms(line).values())} if telling else {}
 
 
 def _literal(raw: bytes) -> str:

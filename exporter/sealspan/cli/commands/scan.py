@@ -1,4 +1,3 @@
-import os
 import sys
 from pathlib import Path
 
@@ -27,7 +26,7 @@ def command(data: Path, output_format: str, bundle: Path | None, value: str | No
 
     if not bundle:
         existing_store(data)
-    wanted = _read_value() if value is None or value == "-" else value
+    wanted = (_read_value() if value is None or value == "-" else value).strip()
     search = Search(wanted)
     sightings = search.in_bundle(bundle) if bundle else search.in_store(data)
     # The value may itself be an id, or part of a file's name.
@@ -45,4 +44,7 @@ def command(data: Path, output_format: str, bundle: Path | None, value: str | No
 def _read_value() -> str:
     if sys.stdin.isatty():
         return str(click.prompt("Value", hide_input=True, err=True))
-    return os.fsdecode(sys.stdin.buffer.read()).removeprefix("\ufeff").rstrip("\r\n")
+    text = sys.stdin.buffer.read().decode("utf-8-sig", "replace")
+    if "\ufffd" in text or "\0" in text:  # A search for it would find nothing, which reads as "gone".
+        raise SealspanError("the value on standard input is not UTF-8 text: save it as UTF-8")
+    return text
