@@ -8,7 +8,11 @@ from sealspan.errors import SealspanError
 
 class NoStoreError(SealspanError):
     def __init__(self, root: Path) -> None:
-        super().__init__(f"there is no store in {root}: start one with `sealspan serve`, or name yours with --data")
+        if Layout(root).journal.is_dir():
+            problem = f"{root} has a journal but no lake: restore it, or copy the records again with `sealspan rebuild`"
+        else:
+            problem = f"there is no store in {root}: start one with `sealspan serve`, or name yours with --data"
+        super().__init__(problem)
 
 
 @dataclass(frozen=True)

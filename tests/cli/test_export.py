@@ -263,6 +263,8 @@ class TestFleet:
         (["--where", "false"], "nothing to export"),
         (["--where", "no_such_column"], "no_such_column"),
         (["--where", "true); drop table record_rows; select (1"], "one SQL condition"),
+        (["--all", "-o", "rows.json"], ".json names no format"),
+        (["--run", "re"], "at least 4 characters"),
         (["--all", "--follow"], "are for rows"),
         (["--run", "release", "--format", "csv", "--follow"], "take no ids"),
         (["--all", "--data", "no-such-store"], "there is no store"),

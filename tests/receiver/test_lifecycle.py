@@ -1,5 +1,7 @@
+import os
 import shutil
 import time
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -13,6 +15,7 @@ from sealspan.journal.housekeeping import History
 from sealspan.journal.note import Note, Signer
 from sealspan.journal.reader import JournalReader
 from sealspan.journal.record import NO_PREVIOUS, Draft, format_line
+from sealspan.lake.manifest import read_manifest
 from sealspan_processors.canonical import canonical
 from tests.support.otlp import action, build_store, open_store, request, send, span, span_hex, trace_hex
 from tests.support.receiver import cli, eventually, query
@@ -57,6 +60,18 @@ def test_erasure_removes_every_copy_and_keeps_the_proofs(tmp_path, target):
         "leaked in a path",
         [1],
     )
+
+
+def test_erasing_an_action_takes_the_stock_spans_of_its_request(tmp_path):
+    def stock(path, **ids):
+        return span("POST", {"http.request.method": "POST", "url.full": f"https://deploy.example{path}"}, kind=3, **ids)
+
+    both_libraries = stock(f"/login/{LEAK}", id=3, parent=2), stock(f"/login/{LEAK}", id=4, parent=3)
+    data = build_store(tmp_path, request(action("act_1", id=2), *both_libraries, stock("/other", id=5)))
+    assert cli("erase", "--data", data, "--action", "act_1", *WHO_AND_WHY).stdout.startswith("erased 3 record bodies")
+    assert cli("scan", "--data", data, LEAK).exit_code == 0
+    assert query(data, "select span_id from spans") == [{"span_id": span_hex(5)}]
+    assert "it may have been erased" in cli("why", "act_1", "--data", data).stderr
 
 
 def test_a_second_erasure_in_one_trace_keeps_its_seal(tmp_path):
@@ -220,6 +235,32 @@ def test_rebuild_restores_the_lakes_copy_of_the_journal(tmp_path):
         1,
         2,
     ]
+
+
+@pytest.mark.parametrize("harm", [Path.unlink, lambda file: os.truncate(file, 100)])
+def test_a_lost_file_of_spans_is_named_and_can_be_given_up(tmp_path, harm):
+    data = build_store(tmp_path / "data", LEAKY, request(action("act_3", trace=2)))
+    lost, whole = (file.path for file in read_manifest(data / "lake").of("spans"))
+    harm(data / "lake" / lost)
+
+    backup, listing = cli("backup", "--data", data, tmp_path / "copy"), cli("actions", "--data", data)
+    assert (backup.exit_code, listing.exit_code, list(tmp_path.glob("copy*"))) == (1, 2, [])
+    assert all(f"`sealspan rebuild --give-up {lost}`" in result.stderr for result in (backup, listing))
+    assert "can be read, so it stays" in cli("rebuild", "--data", data, "--give-up", whole).stderr
+    assert "lists no file" in cli("rebuild", "--data", data, "--give-up", "other.parquet").stderr
+
+    assert cli("rebuild", "--data", data, "--give-up", data / "lake" / lost).stdout.startswith("gave up the 3 rows")
+    assert query(data, "select count(*) n from actions") == [{"n": 3}]
+    assert cli("erase", "--data", data, "--action", "act_1", *WHO_AND_WHY).exit_code == 0
+    assert cli("backup", "--data", data, tmp_path / "copy").exit_code == 0
+    assert "3 removed" in cli("verify", data, "--lake").stdout
+
+
+def test_a_missing_lake_points_to_rebuild(tmp_path):
+    shutil.rmtree(build_store(tmp_path, LEAKY) / "lake")
+    assert "sealspan rebuild" in cli("actions", "--data", tmp_path).stderr
+    assert cli("rebuild", "--data", tmp_path).exit_code == 0
+    assert query(tmp_path, "select count(*) n from actions") == [{"n": 2}]
 
 
 def test_a_published_rotation_cannot_be_put_behind_a_forgers_key(tmp_path):

@@ -13,7 +13,8 @@ from sealspan.errors import CheckFailedError, SealspanError
 from sealspan.evidence.store_check import Trust, verify_store
 from sealspan.journal.checkpoint import Checkpoint
 from sealspan.journal.files import JournalFiles
-from sealspan.lake.manifest import TABLES, Manifest, empty_file, pinned, read_manifest, write_manifest
+from sealspan.lake.manifest import TABLES, Manifest, empty_file, how_to_repair, pinned, read_manifest, write_manifest
+from sealspan.lake.writer import DamagedFileError, read_file
 from sealspan.layout import Layout
 
 
@@ -36,6 +37,12 @@ def back_up(source: Layout, destination: Path) -> Checkpoint:
                 raise SealspanError("the store was pruned, erased from or given a new key meanwhile: run this again")
         if failure := verify_store(copy, Trust())[0].failure:
             raise CheckFailedError(f"the journal does not verify, so no backup was made: {failure}")
+        for file in read_manifest(copy.lake).files:
+            try:
+                read_file(copy.lake, file)
+            except DamagedFileError:
+                cause = f"the lake's file {file.path} is missing or damaged, so no backup was made"
+                raise CheckFailedError(f"{cause}: {how_to_repair(file.path)}") from None
         copy.root.rename(destination)
     except BaseException:
         shutil.rmtree(copy.root, ignore_errors=True)
@@ -54,8 +61,11 @@ def _copy(source: Layout, copy: Layout) -> Checkpoint:
         _copy_journal(JournalFiles(source.journal), JournalFiles(copy.journal), checkpoint)
         for name, log in logs.items():
             _write(copy.wal / name, log)
-        for name in ["views.sql", *map(empty_file, TABLES), *(file.path for file in manifest.files)]:
+        for name in ["views.sql", *map(empty_file, TABLES)]:
             _copy_file(source.lake / name, copy.lake / name)
+        for file in manifest.files:
+            with suppress(FileNotFoundError):  # Reading the copy names it.
+                _copy_file(source.lake / file.path, copy.lake / file.path)
         write_manifest(copy.lake, replace(manifest, retired={}))
     _copy_tree(source.forensic, source, copy)
     return checkpoint

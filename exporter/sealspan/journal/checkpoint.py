@@ -45,5 +45,7 @@ def load_checkpoint(path: Path) -> Checkpoint:
     try:
         lines = path.read_text(encoding="utf-8-sig").strip().split("\n")
         return Checkpoint.parse("".join(line.strip() + "\n" for line in lines))
-    except (MalformedNoteError, UnicodeDecodeError) as error:
+    except UnicodeDecodeError:
+        raise SealspanError(f"{path} is not UTF-8 text") from None
+    except MalformedNoteError as error:
         raise SealspanError(f"{path}: {error}") from None

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -11,13 +12,14 @@ from pathlib import Path
 import duckdb
 
 from sealspan.errors import SealspanError
-from sealspan.lake.manifest import TABLES, LakeFile, Table, empty_file, pinned
+from sealspan.lake.manifest import TABLES, LakeFile, Table, empty_file, how_to_repair, pinned
 from sealspan.lake.sql import source_view, view_definitions, with_dependencies
 from sealspan.layout import Layout
 from sealspan.shards import is_remote, shards_in
 
 Connection = duckdb.DuckDBPyConnection
 
+_LAKE_FILE = re.compile(r"/lake/(\w+/date=[\d-]+/[\w-]+\.parquet)")
 _open: "weakref.WeakSet[Connection]" = weakref.WeakSet()
 
 
@@ -81,4 +83,9 @@ def explained_errors() -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:
+        if isinstance(error, duckdb.IOException | duckdb.InvalidInputException) and (
+            file := _LAKE_FILE.search(str(error))
+        ):
+            cause = str(error).partition("\n")[0]
+            raise SealspanError(f"{cause}\nIf that file is missing or damaged, {how_to_repair(file[1])}") from None
         raise SealspanError(str(error)) from None

@@ -59,6 +59,12 @@ def empty_file(table: Table) -> str:
     return f"{table}/empty.parquet"
 
 
+def how_to_repair(file: str) -> str:
+    if file.startswith("records/"):
+        return "`sealspan rebuild` writes it afresh from the journal"
+    return f"copy it from a backup, or give up its rows with `sealspan rebuild --give-up {file}`"
+
+
 def read_manifest(lake: Path) -> Manifest:
     path = manifest_path(lake)
     try:

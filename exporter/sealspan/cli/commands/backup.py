@@ -18,4 +18,5 @@ def command(data: Path, destination: Path) -> None:
     from sealspan.evidence.backup import back_up
 
     checkpoint = back_up(existing_store(data), destination)
-    click.echo(f"{destination} holds the store up to record {checkpoint.size - 1}, verified")
+    checked = "its journal verifies, and its lake is readable"
+    click.echo(f"{destination} holds the store up to record {checkpoint.size - 1}: {checked}")

@@ -6,6 +6,7 @@ import click
 
 from sealspan.cli.options import config_option, data_option
 from sealspan.layout import existing_store
+from sealspan.text import printable
 
 _TEXT_LIMIT = 2000
 
@@ -45,6 +46,7 @@ def command(
     Find the copies first, and check afterwards, with `sealspan scan`.
     """
     from sealspan.config import load_config
+    from sealspan.lake.lag import wait_for_lake
     from sealspan.receiver.lifecycle.inbox import submit
     from sealspan.receiver.lifecycle.orders import Erase, Targets
     from sealspan.receiver.lifecycle.selection import select
@@ -55,6 +57,8 @@ def command(
     layout, config = existing_store(data), load_config(config_file)
     targets = Targets(records, actions, tuple(map(str.lower, spans)), tuple(map(str.lower, traces)))
     if dry_run or (sys.stdin.isatty() and not yes):
+        if missing := wait_for_lake(layout):
+            click.echo(f"warning: {printable(missing)}", err=True)
         selection = select(layout, targets)
         for seq in selection.records:
             click.echo(f"record {seq}")

@@ -15,7 +15,7 @@ from sealspan.text import printable
 if TYPE_CHECKING:
     from sealspan.evidence.bundle.query import Query
 
-_FORMAT_OF_SUFFIX = {".ndjson": "ndjson", ".jsonl": "ndjson", ".csv": "csv"}
+_FORMAT_OF_SUFFIX = {".zip": "bundle", ".ndjson": "ndjson", ".jsonl": "ndjson", ".csv": "csv"}
 _KINDS = (
     *("action", "approval", "approval_request", "approval_use", "policy"),
     *("origin", "seal", "recovery", "key_rotation", "erasure", "prune"),
@@ -82,7 +82,7 @@ def command(
     if everything and query != Query():
         raise click.UsageError("--all cannot be combined with a narrower choice")
     output = None if str(output) == "-" else output
-    output_format = output_format or _FORMAT_OF_SUFFIX.get(output.suffix.lower() if output else "", "bundle")
+    output_format = output_format or _format_for(output.suffix.lower() if output else "")
 
     if output_format == "bundle":
         if kinds or cursor or follow:
@@ -103,6 +103,12 @@ def command(
             "--follow takes no --until, and needs a store on disk: for a fleet, repeat with --cursor"
         )
     _export_rows(local_copy(data), query, output, output_format, kinds, cursor, follow)
+
+
+def _format_for(suffix: str) -> str:
+    if suffix[1:].isalpha() and suffix not in _FORMAT_OF_SUFFIX:
+        raise click.UsageError(f"{suffix} names no format: use -o FILE.zip, .ndjson or .csv, or give --format")
+    return _FORMAT_OF_SUFFIX.get(suffix, "bundle")
 
 
 def _export_bundle(

@@ -1,8 +1,10 @@
 """Carries out orders on an open store."""
 
+from sealspan.errors import SealspanError
 from sealspan.journal.housekeeping import Erasure, draft_of
 from sealspan.journal.writer import encode
 from sealspan.lake.tables import record_tables
+from sealspan.lake.writer import DamagedFileError, LakeWriter
 from sealspan.receiver.lifecycle.erasure import finish_erasures
 from sealspan.receiver.lifecycle.orders import ApplyRetention, Erase, Order, Rebuild, RotateKey
 from sealspan.receiver.lifecycle.retention import apply_retention
@@ -27,9 +29,21 @@ def carry_out(store: Store, order: Order) -> str:
                     session.note(records := session.journal.rotate_key())
                 return f"record {records[0].seq} brings in the key {session.journal.history.key}"
             case Rebuild():
+                given_up = [_give_up(session.lake, name) for name in order.give_up]
                 journal, stop = session.reader(), session.lake.manifest.records
                 session.lake.replace_all("records", record_tables(journal.records(0, stop)))
-                return f"copied {stop - journal.first_seq} records from the journal to the lake"
+                return "\n".join([*given_up, f"copied {stop - journal.first_seq} records from the journal to the lake"])
+
+
+def _give_up(lake: LakeWriter, name: str) -> str:
+    if not (named := [file for file in lake.manifest.files if f"/{name}".endswith(f"/{file.path}")]):
+        raise SealspanError(f"the lake lists no file {name}")
+    try:
+        lake.read(file := named[0])
+    except DamagedFileError:
+        lake.replace([file], None)
+        return f"gave up the {file.rows} rows of {file.path}"
+    raise SealspanError(f"{file.path} can be read, so it stays")
 
 
 def _erase(session: Session, order: Erase) -> str:

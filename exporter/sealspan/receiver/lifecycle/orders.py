@@ -25,7 +25,7 @@ class RotateKey(msgspec.Struct, frozen=True, tag=True):
 
 
 class Rebuild(msgspec.Struct, frozen=True, tag=True):
-    pass
+    give_up: tuple[str, ...] = ()
 
 
 Order = Erase | ApplyRetention | RotateKey | Rebuild

@@ -9,6 +9,7 @@ from sealspan.journal.housekeeping import ErasedSpan
 from sealspan.journal.reader import JournalReader
 from sealspan.journal.record import ERASABLE_KINDS, parse_line
 from sealspan.lake.connection import Connection, connect_rows, explained_errors
+from sealspan.lake.graph.rows import among, evaluate, load, traces_where, widen
 from sealspan.lake.sealed_rows import sealed_rows
 from sealspan.layout import Layout
 from sealspan.receiver.lifecycle.orders import Targets
@@ -26,6 +27,7 @@ def select(layout: Layout, targets: Targets) -> Selection:
     journal = JournalReader(layout.journal)
     _check_erasable(journal, targets.records)
     with explained_errors(), connect_rows(layout.root) as lake:
+        targets = msgspec.structs.replace(targets, actions=_with_repeats(lake, targets.actions))
         lake.execute(
             """
             CREATE TEMP TABLE named AS
@@ -60,6 +62,20 @@ def select(layout: Layout, targets: Targets) -> Selection:
     return Selection(seqs, rows + [ErasedSpan(*pair) for pair in sorted(without_rows)])
 
 
+def _with_repeats(lake: Connection, actions: tuple[str, ...]) -> tuple[str, ...]:
+    """A stock span of the same request has an id of its own, but is listed only as part of the action."""
+    if not actions:
+        return ()
+    load(lake, traces_where(lake, "record_rows", *among("action_id", actions)))
+    evaluate(lake, "requests")
+    repeats = lake.execute("SELECT action_id, repeat_of FROM requests WHERE repeat_of NOTNULL").fetchall()
+    widen(lake)
+    found = set(actions)
+    while more := {repeat for repeat, original in repeats if original in found} - found:
+        found |= more
+    return tuple(found)
+
+
 def _check_erasable(journal: JournalReader, seqs: Sequence[int]) -> None:
     for seq, line in journal.lines_at(seqs):
         if (kind := parse_line(line).kind) not in ERASABLE_KINDS:
@@ -70,7 +86,8 @@ def _check_found(lake: Connection, targets: Targets) -> None:
     for column, named in {"action_id": targets.actions, "span_id": targets.spans, "trace_id": targets.traces}.items():
         found = {value for (value,) in lake.execute(f"SELECT DISTINCT {column} FROM named").fetchall()}
         if unknown := sorted(set(named) - found):
-            raise SealspanError(f"nothing in the store has the {column.replace('_', ' ')} {unknown[0]}")
+            named_id = f"{column.replace('_', ' ')} {unknown[0]}"
+            raise SealspanError(f"nothing in the store has the {named_id}: it is mistyped, or already gone")
     for span_id in targets.spans:
         traces = lake.execute("SELECT DISTINCT trace_id FROM named WHERE span_id = ?", [span_id]).fetchall()
         if len(traces) > 1 and not {trace for (trace,) in traces} <= set(targets.traces):
