@@ -284,7 +284,9 @@ def test_an_error_that_holds_a_response_or_wraps_ours_gives_its_action(post, sit
     wrapper = ConnectionError("as an SDK would raise")
     wrapper.__cause__ = dropped = failure_of(lambda: post(site.url("drop")))
     assert action_id_of(wrapper) == action_id_of(dropped) is not None
-    assert action_id_of(ValueError()) is None
+    unrelated = ValueError()
+    unrelated.__context__ = dropped
+    assert action_id_of(unrelated) is None
 
 
 def test_a_hop_after_an_effect_cannot_be_left_to_resume(audit, post, site):

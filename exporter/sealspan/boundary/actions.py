@@ -10,7 +10,6 @@ from opentelemetry.context import Context
 from opentelemetry.trace import INVALID_SPAN_CONTEXT, SpanContext
 
 from sealspan.action_key import ActionKey
-from sealspan.boundary.errors import causes
 from sealspan.boundary.forensic import Forensic
 from sealspan.boundary.tracing import attached, current_parent
 
@@ -86,9 +85,12 @@ def cite(result: object, action_id: str) -> None:
 
 
 def action_id_of(result: object) -> str | None:
-    """The action behind a response, an SSH result, or an exception that holds one or that a call led to."""
-    for part in causes(result) if isinstance(result, BaseException) else [result]:
-        for holder in part, getattr(part, "response", None):
-            if action_id := getattr(holder, _CITATION, None):
-                return str(action_id)
+    """The action behind a response, an SSH result, or an exception that a call raised or that was raised from one."""
+    chain = [result]
+    for part in chain:
+        if action_id := getattr(part, _CITATION, None):
+            return str(action_id)
+        # Not `__context__`, which may be an earlier action's error that was being handled.
+        inner = getattr(part, "response", None), getattr(part, "__cause__", None)
+        chain += [other for other in inner if other is not None and other not in chain]
     return None

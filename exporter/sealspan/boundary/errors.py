@@ -55,12 +55,3 @@ class ApprovalPendingError(BoundaryError):
 
     def __str__(self) -> str:
         return f"{self.action_id} was not sent: it waits for `sealspan approvals approve {self.request_id}`"
-
-
-def causes(error: BaseException) -> list[BaseException]:
-    """The error, and those that it wraps or that led to it."""
-    found = [error]
-    for member in found:
-        related = (member.__cause__, member.__context__, *member.args)
-        found.extend(other for other in related if isinstance(other, BaseException) and other not in found)
-    return found

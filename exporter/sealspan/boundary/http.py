@@ -15,7 +15,7 @@ from sealspan import executor_pb2 as pb
 from sealspan.boundary.actions import Action, current_action
 from sealspan.boundary.credentials import DEFAULT_PORTS, Credential
 from sealspan.boundary.endpoint import authority
-from sealspan.boundary.errors import BoundaryError, CredentialError, causes
+from sealspan.boundary.errors import BoundaryError, CredentialError
 from sealspan.boundary.executor import Executor, Retry, client_settings
 from sealspan.boundary.operation import Operation, Outcome, encode, idempotency_key, readable
 from sealspan.boundary.runtime import Runtime
@@ -167,6 +167,15 @@ class BodyBuffer:
 
     def value(self) -> bytes:
         return b"".join(self._chunks)
+
+
+def causes(error: BaseException) -> list[BaseException]:
+    """The error, and those that it wraps or that led to it."""
+    found = [error]
+    for member in found:
+        related = (member.__cause__, member.__context__, *member.args)
+        found.extend(other for other in related if isinstance(other, BaseException) and other not in found)
+    return found
 
 
 def _hide(secret: str, error: Exception) -> None:

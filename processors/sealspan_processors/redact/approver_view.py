@@ -9,7 +9,7 @@ from sealspan_processors.span import marker
 HIDES_MORE = "[MAY HIDE A COMMAND]"
 
 _SHOWN_OF_SEGMENT = 4
-_PATH = re.compile(r"""[^\s"'?#]{0,2048}+""")
+_PATH = re.compile(r"""[^\s"'?#]*+""")
 _SEGMENT = re.compile(r"[\w:.~%-]++")
 _ACTIVE = re.compile(r"[\s;|&<>`]|\$[({]|\\[nrtu]")
 
@@ -23,7 +23,7 @@ def random_segments(scan: Scan) -> None:
     position = 0
     for path in scan.authorities[1::2]:
         start = max(path, position)
-        position = max(scan.end_of(_PATH, path), start)
+        position = scan.end_of(_PATH, start)
         for segment in _SEGMENT.finditer(scan.text, start, position):
             if is_generated(segment[0]):
                 scan.cut(segment.start() + _SHOWN_OF_SEGMENT, segment.end(), "path")
