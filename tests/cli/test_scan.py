@@ -1,11 +1,13 @@
 import base64
 import json
+import os
+import subprocess
 import zipfile
 from urllib.parse import quote, quote_plus
 
 import pytest
 
-from tests.support.receiver import cli
+from tests.support.receiver import SEALSPAN, cli
 from tests.support.redaction import request_of
 
 VALUE = 'mar"ma\\lade é/48 ~?>'
@@ -139,3 +141,10 @@ def test_a_value_is_found_where_the_journal_holds_it_in_lower_case(tmp_path):
 def test_a_value_as_people_save_it_is_never_falsely_gone(tmp_path, saved, exit_code):
     data = store_of(tmp_path, {"note": "Zoë Müller likes marmalade"})
     assert scan("--data", data, input=saved)[0].exit_code == exit_code
+
+
+def test_the_locale_makes_no_difference(tmp_path):
+    command = [*SEALSPAN, "scan", "--data", store_of(tmp_path, {"note": "Zoë"})]
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    result = subprocess.run(command, input="Zoë".encode(), env=ascii_only, capture_output=True, timeout=60)
+    assert b"the value is in 1 place" in result.stderr

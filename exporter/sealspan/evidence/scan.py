@@ -44,7 +44,7 @@ class Search:
     """`files` counts what was searched; `problems` names what could not be."""
 
     def __init__(self, value: str) -> None:
-        if not 0 < len(os.fsencode(value)) <= MAX_VALUE_BYTES:
+        if not 0 < len(_utf8(value)) <= MAX_VALUE_BYTES:
             raise SealspanError(f"the value to search for must be 1 to {MAX_VALUE_BYTES} bytes long")
         options = re2.Options()
         options.encoding, options.max_mem, options.log_errors = re2.Options.Encoding.LATIN1, 256 << 20, False
@@ -151,14 +151,14 @@ def _as_binary(column: pa.Array) -> pa.Array | None:
 
 def _forms(value: str) -> dict[str, str]:
     """RE2 patterns over bytes, by the name of the form."""
-    raw = os.fsencode(value)
+    raw = _utf8(value)
     spellings = {value, unicodedata.normalize("NFC", value)}  # The journal holds NFC.
     forms = {
-        "plain": "|".join(_literal(os.fsencode(spelling)) for spelling in spellings),
+        "plain": "|".join(_literal(_utf8(spelling)) for spelling in spellings),
         "escaped": "|".join("".join(map(_any_escape, spelling)) for spelling in spellings),
     }
     if value != value.lower():  # As the journal holds a host.
-        forms["lower case"] = _literal(os.fsencode(value.lower()))
+        forms["lower case"] = _literal(_utf8(value.lower()))
     if pieces := [piece for piece in _base64_pieces(raw) if len(piece) >= _MIN_ENCODED_LENGTH]:
         forms["base64"] = "|".join("".join(map(_base64_digit, piece)) for piece in pieces)
     if 2 * len(raw) >= _MIN_ENCODED_LENGTH:
@@ -173,13 +173,18 @@ def _forms_of_lines(value: str) -> dict[str, str]:
     return {"one line": "|".join(form for line in telling for form in _forms(line).values())} if telling else {}
 
 
+def _utf8(text: str) -> bytes:
+    """As the store holds it, whatever the locale. An argument's bytes that Python could not decode come back."""
+    return text.encode(errors="surrogateescape")
+
+
 def _literal(raw: bytes) -> str:
     return "".join(f"\\x{byte:02x}" for byte in raw)
 
 
 def _any_escape(character: str) -> str:
     """One character as itself, percent-encoded, or JSON-escaped, each to any depth."""
-    raw = os.fsencode(character)
+    raw = _utf8(character)
     if character.isascii() and character.isalnum():
         return character
     units = character.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
