@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17sealspan/executor.proto\x12\x14sealspan.executor.v1\"\xae\x02\n\x0c\x42\x65ginRequest\x12\x12\n\naction_key\x18\x01 \x01(\x0c\x12\x12\n\nattempt_id\x18\x02 \x01(\t\x12\x18\n\x10\x65\x61rlier_attempts\x18\x03 \x01(\r\x12,\n\x06origin\x18\x04 \x01(\x0b\x32\x1c.sealspan.executor.v1.Origin\x12\x32\n\toperation\x18\x05 \x01(\x0b\x32\x1f.sealspan.executor.v1.Operation\x12.\n\x07preview\x18\x06 \x01(\x0b\x32\x1d.sealspan.executor.v1.Preview\x12\x39\n\rforensic_copy\x18\x07 \x01(\x0b\x32\".sealspan.executor.v1.ForensicCopy\x12\x0f\n\x07refusal\x18\x08 \x01(\t\"\xc6\x01\n\x06Origin\x12\x10\n\x08trace_id\x18\x01 \x01(\t\x12\x0f\n\x07span_id\x18\x02 \x01(\t\x12\x16\n\x0eparent_span_id\x18\x03 \x01(\t\x12\x15\n\rplan_trace_id\x18\x04 \x01(\t\x12\x13\n\x0broot_run_id\x18\x05 \x01(\t\x12\x1f\n\x17upstream_context_source\x18\x06 \x01(\t\x12\x12\n\ntool_chain\x18\x07 \x03(\t\x12\x0f\n\x07service\x18\x08 \x01(\t\x12\x0f\n\x07process\x18\t \x01(\t\"\xb4\x02\n\tOperation\x12\x0f\n\x07\x63hannel\x18\x01 \x01(\t\x12\x10\n\x08protocol\x18\x02 \x01(\t\x12\x0c\n\x04host\x18\x03 \x01(\t\x12\x0c\n\x04port\x18\x04 \x01(\r\x12\x16\n\x0e\x63redential_ref\x18\x05 \x01(\t\x12\x12\n\ncommitment\x18\x06 \x01(\t\x12\x0e\n\x06method\x18\x07 \x01(\t\x12\x0c\n\x04path\x18\x08 \x01(\t\x12\x14\n\x0cheader_names\x18\t \x03(\t\x12\x13\n\x0b\x62ody_digest\x18\n \x01(\t\x12\x17\n\x0fidempotency_key\x18\x0b \x01(\t\x12\x17\n\x0fredirected_from\x18\x0c \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\r \x01(\t\x12\x18\n\x10\x63ommand_template\x18\x0e \x01(\t\x12\x16\n\x0e\x63ommand_digest\x18\x0f \x01(\t\"q\n\x07Preview\x12\x11\n\toperation\x18\x01 \x01(\t\x12\x0f\n\x07headers\x18\x02 \x03(\t\x12\x0c\n\x04\x62ody\x18\x03 \x01(\t\x12\x12\n\nbody_bytes\x18\x04 \x01(\x04\x12\x0e\n\x06impact\x18\x05 \x01(\t\x12\x10\n\x08\x61ttempts\x18\x06 \x01(\r\"`\n\x0c\x46orensicCopy\x12\x12\n\nciphertext\x18\x01 \x01(\x0c\x12\x11\n\trecipient\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x19\n\x11retention_seconds\x18\x04 \x01(\r\"\x88\x02\n\nBeginReply\x12\x39\n\x07verdict\x18\x01 \x01(\x0e\x32(.sealspan.executor.v1.BeginReply.Verdict\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\r\x12\x10\n\x08sent_seq\x18\x03 \x01(\x04\x12\x12\n\nrequest_id\x18\x04 \x01(\t\x12\x0e\n\x06reason\x18\x05 \x01(\t\x12\x1c\n\x14\x66orensic_copy_stored\x18\x06 \x01(\x08\"Z\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x08\n\x04SEND\x10\x01\x12\x12\n\x0eSHOW_OPERATION\x10\x02\x12\x0b\n\x07PENDING\x10\x03\x12\x0b\n\x07REFUSED\x10\x04\"\xb4\x02\n\rFinishRequest\x12\x12\n\naction_key\x18\x01 \x01(\x0c\x12\x12\n\nattempt_id\x18\x02 \x01(\t\x12\x15\n\x08sent_seq\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\r\n\x05state\x18\x04 \x01(\t\x12\x18\n\x0bhttp_status\x18\x05 \x01(\rH\x01\x88\x01\x01\x12\x18\n\x0b\x65xit_status\x18\x06 \x01(\rH\x02\x88\x01\x01\x12\x17\n\nbytes_sent\x18\x07 \x01(\x04H\x03\x88\x01\x01\x12\x12\n\nerror_type\x18\x08 \x01(\t\x12\x1c\n\x14host_key_fingerprint\x18\t \x01(\t\x12\x1a\n\x12\x65nded_at_unix_nano\x18\n \x01(\x06\x42\x0b\n\t_sent_seqB\x0e\n\x0c_http_statusB\x0e\n\x0c_exit_statusB\r\n\x0b_bytes_sent\"\r\n\x0b\x46inishReply\"\x15\n\x13ListRequestsRequest\"L\n\x11ListRequestsReply\x12\x37\n\x08requests\x18\x01 \x03(\x0b\x32%.sealspan.executor.v1.ApprovalRequest\"Y\n\x0f\x41pprovalRequest\x12\r\n\x05shown\x18\x01 \x01(\x0c\x12\x0e\n\x06status\x18\x02 \x01(\t\x12\x10\n\x08\x61pprover\x18\x03 \x01(\t\x12\x15\n\rattempts_used\x18\x04 \x01(\r\"\x1d\n\rDecideRequest\x12\x0c\n\x04note\x18\x01 \x01(\t\"\x1a\n\x0b\x44\x65\x63ideReply\x12\x0b\n\x03seq\x18\x01 \x01(\x04\x32\xe1\x02\n\x08\x45xecutor\x12M\n\x05\x42\x65gin\x12\".sealspan.executor.v1.BeginRequest\x1a .sealspan.executor.v1.BeginReply\x12P\n\x06\x46inish\x12#.sealspan.executor.v1.FinishRequest\x1a!.sealspan.executor.v1.FinishReply\x12\x62\n\x0cListRequests\x12).sealspan.executor.v1.ListRequestsRequest\x1a\'.sealspan.executor.v1.ListRequestsReply\x12P\n\x06\x44\x65\x63ide\x12#.sealspan.executor.v1.DecideRequest\x1a!.sealspan.executor.v1.DecideReplyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17sealspan/executor.proto\x12\x14sealspan.executor.v1\"\xae\x02\n\x0c\x42\x65ginRequest\x12\x12\n\naction_key\x18\x01 \x01(\x0c\x12\x12\n\nattempt_id\x18\x02 \x01(\t\x12\x18\n\x10\x65\x61rlier_attempts\x18\x03 \x01(\r\x12,\n\x06origin\x18\x04 \x01(\x0b\x32\x1c.sealspan.executor.v1.Origin\x12\x32\n\toperation\x18\x05 \x01(\x0b\x32\x1f.sealspan.executor.v1.Operation\x12.\n\x07preview\x18\x06 \x01(\x0b\x32\x1d.sealspan.executor.v1.Preview\x12\x39\n\rforensic_copy\x18\x07 \x01(\x0b\x32\".sealspan.executor.v1.ForensicCopy\x12\x0f\n\x07refusal\x18\x08 \x01(\t\"\xc6\x01\n\x06Origin\x12\x10\n\x08trace_id\x18\x01 \x01(\t\x12\x0f\n\x07span_id\x18\x02 \x01(\t\x12\x16\n\x0eparent_span_id\x18\x03 \x01(\t\x12\x15\n\rplan_trace_id\x18\x04 \x01(\t\x12\x13\n\x0broot_run_id\x18\x05 \x01(\t\x12\x1f\n\x17upstream_context_source\x18\x06 \x01(\t\x12\x12\n\ntool_chain\x18\x07 \x03(\t\x12\x0f\n\x07service\x18\x08 \x01(\t\x12\x0f\n\x07process\x18\t \x01(\t\"\xc8\x02\n\tOperation\x12\x0f\n\x07\x63hannel\x18\x01 \x01(\t\x12\x10\n\x08protocol\x18\x02 \x01(\t\x12\x0c\n\x04host\x18\x03 \x01(\t\x12\x0c\n\x04port\x18\x04 \x01(\r\x12\x16\n\x0e\x63redential_ref\x18\x05 \x01(\t\x12\x12\n\ncommitment\x18\x06 \x01(\t\x12\x0e\n\x06method\x18\x07 \x01(\t\x12\x0c\n\x04path\x18\x08 \x01(\t\x12\x14\n\x0cheader_names\x18\t \x03(\t\x12\x13\n\x0b\x62ody_digest\x18\n \x01(\t\x12\x17\n\x0fidempotency_key\x18\x0b \x01(\t\x12\x17\n\x0fredirected_from\x18\x0c \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\r \x01(\t\x12\x18\n\x10\x63ommand_template\x18\x0e \x01(\t\x12\x16\n\x0e\x63ommand_digest\x18\x0f \x01(\t\x12\x12\n\nhost_alias\x18\x10 \x01(\t\"q\n\x07Preview\x12\x11\n\toperation\x18\x01 \x01(\t\x12\x0f\n\x07headers\x18\x02 \x03(\t\x12\x0c\n\x04\x62ody\x18\x03 \x01(\t\x12\x12\n\nbody_bytes\x18\x04 \x01(\x04\x12\x0e\n\x06impact\x18\x05 \x01(\t\x12\x10\n\x08\x61ttempts\x18\x06 \x01(\r\"`\n\x0c\x46orensicCopy\x12\x12\n\nciphertext\x18\x01 \x01(\x0c\x12\x11\n\trecipient\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x19\n\x11retention_seconds\x18\x04 \x01(\r\"\x88\x02\n\nBeginReply\x12\x39\n\x07verdict\x18\x01 \x01(\x0e\x32(.sealspan.executor.v1.BeginReply.Verdict\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\r\x12\x10\n\x08sent_seq\x18\x03 \x01(\x04\x12\x12\n\nrequest_id\x18\x04 \x01(\t\x12\x0e\n\x06reason\x18\x05 \x01(\t\x12\x1c\n\x14\x66orensic_copy_stored\x18\x06 \x01(\x08\"Z\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x08\n\x04SEND\x10\x01\x12\x12\n\x0eSHOW_OPERATION\x10\x02\x12\x0b\n\x07PENDING\x10\x03\x12\x0b\n\x07REFUSED\x10\x04\"\xb4\x02\n\rFinishRequest\x12\x12\n\naction_key\x18\x01 \x01(\x0c\x12\x12\n\nattempt_id\x18\x02 \x01(\t\x12\x15\n\x08sent_seq\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\r\n\x05state\x18\x04 \x01(\t\x12\x18\n\x0bhttp_status\x18\x05 \x01(\rH\x01\x88\x01\x01\x12\x18\n\x0b\x65xit_status\x18\x06 \x01(\rH\x02\x88\x01\x01\x12\x17\n\nbytes_sent\x18\x07 \x01(\x04H\x03\x88\x01\x01\x12\x12\n\nerror_type\x18\x08 \x01(\t\x12\x1c\n\x14host_key_fingerprint\x18\t \x01(\t\x12\x1a\n\x12\x65nded_at_unix_nano\x18\n \x01(\x06\x42\x0b\n\t_sent_seqB\x0e\n\x0c_http_statusB\x0e\n\x0c_exit_statusB\r\n\x0b_bytes_sent\"\r\n\x0b\x46inishReply\"\x15\n\x13ListRequestsRequest\"L\n\x11ListRequestsReply\x12\x37\n\x08requests\x18\x01 \x03(\x0b\x32%.sealspan.executor.v1.ApprovalRequest\"Y\n\x0f\x41pprovalRequest\x12\r\n\x05shown\x18\x01 \x01(\x0c\x12\x0e\n\x06status\x18\x02 \x01(\t\x12\x10\n\x08\x61pprover\x18\x03 \x01(\t\x12\x15\n\rattempts_used\x18\x04 \x01(\r\"\x1d\n\rDecideRequest\x12\x0c\n\x04note\x18\x01 \x01(\t\"\x1a\n\x0b\x44\x65\x63ideReply\x12\x0b\n\x03seq\x18\x01 \x01(\x04\x32\xe1\x02\n\x08\x45xecutor\x12M\n\x05\x42\x65gin\x12\".sealspan.executor.v1.BeginRequest\x1a .sealspan.executor.v1.BeginReply\x12P\n\x06\x46inish\x12#.sealspan.executor.v1.FinishRequest\x1a!.sealspan.executor.v1.FinishReply\x12\x62\n\x0cListRequests\x12).sealspan.executor.v1.ListRequestsRequest\x1a\'.sealspan.executor.v1.ListRequestsReply\x12P\n\x06\x44\x65\x63ide\x12#.sealspan.executor.v1.DecideRequest\x1a!.sealspan.executor.v1.DecideReplyb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,29 +36,29 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ORIGIN']._serialized_start=355
   _globals['_ORIGIN']._serialized_end=553
   _globals['_OPERATION']._serialized_start=556
-  _globals['_OPERATION']._serialized_end=864
-  _globals['_PREVIEW']._serialized_start=866
-  _globals['_PREVIEW']._serialized_end=979
-  _globals['_FORENSICCOPY']._serialized_start=981
-  _globals['_FORENSICCOPY']._serialized_end=1077
-  _globals['_BEGINREPLY']._serialized_start=1080
-  _globals['_BEGINREPLY']._serialized_end=1344
-  _globals['_BEGINREPLY_VERDICT']._serialized_start=1254
-  _globals['_BEGINREPLY_VERDICT']._serialized_end=1344
-  _globals['_FINISHREQUEST']._serialized_start=1347
-  _globals['_FINISHREQUEST']._serialized_end=1655
-  _globals['_FINISHREPLY']._serialized_start=1657
-  _globals['_FINISHREPLY']._serialized_end=1670
-  _globals['_LISTREQUESTSREQUEST']._serialized_start=1672
-  _globals['_LISTREQUESTSREQUEST']._serialized_end=1693
-  _globals['_LISTREQUESTSREPLY']._serialized_start=1695
-  _globals['_LISTREQUESTSREPLY']._serialized_end=1771
-  _globals['_APPROVALREQUEST']._serialized_start=1773
-  _globals['_APPROVALREQUEST']._serialized_end=1862
-  _globals['_DECIDEREQUEST']._serialized_start=1864
-  _globals['_DECIDEREQUEST']._serialized_end=1893
-  _globals['_DECIDEREPLY']._serialized_start=1895
-  _globals['_DECIDEREPLY']._serialized_end=1921
-  _globals['_EXECUTOR']._serialized_start=1924
-  _globals['_EXECUTOR']._serialized_end=2277
+  _globals['_OPERATION']._serialized_end=884
+  _globals['_PREVIEW']._serialized_start=886
+  _globals['_PREVIEW']._serialized_end=999
+  _globals['_FORENSICCOPY']._serialized_start=1001
+  _globals['_FORENSICCOPY']._serialized_end=1097
+  _globals['_BEGINREPLY']._serialized_start=1100
+  _globals['_BEGINREPLY']._serialized_end=1364
+  _globals['_BEGINREPLY_VERDICT']._serialized_start=1274
+  _globals['_BEGINREPLY_VERDICT']._serialized_end=1364
+  _globals['_FINISHREQUEST']._serialized_start=1367
+  _globals['_FINISHREQUEST']._serialized_end=1675
+  _globals['_FINISHREPLY']._serialized_start=1677
+  _globals['_FINISHREPLY']._serialized_end=1690
+  _globals['_LISTREQUESTSREQUEST']._serialized_start=1692
+  _globals['_LISTREQUESTSREQUEST']._serialized_end=1713
+  _globals['_LISTREQUESTSREPLY']._serialized_start=1715
+  _globals['_LISTREQUESTSREPLY']._serialized_end=1791
+  _globals['_APPROVALREQUEST']._serialized_start=1793
+  _globals['_APPROVALREQUEST']._serialized_end=1882
+  _globals['_DECIDEREQUEST']._serialized_start=1884
+  _globals['_DECIDEREQUEST']._serialized_end=1913
+  _globals['_DECIDEREPLY']._serialized_start=1915
+  _globals['_DECIDEREPLY']._serialized_end=1941
+  _globals['_EXECUTOR']._serialized_start=1944
+  _globals['_EXECUTOR']._serialized_end=2297
 # @@protoc_insertion_point(module_scope)

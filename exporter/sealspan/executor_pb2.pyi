@@ -50,7 +50,7 @@ class Origin(_message.Message):
     def __init__(self, trace_id: _Optional[str] = ..., span_id: _Optional[str] = ..., parent_span_id: _Optional[str] = ..., plan_trace_id: _Optional[str] = ..., root_run_id: _Optional[str] = ..., upstream_context_source: _Optional[str] = ..., tool_chain: _Optional[_Iterable[str]] = ..., service: _Optional[str] = ..., process: _Optional[str] = ...) -> None: ...
 
 class Operation(_message.Message):
-    __slots__ = ("channel", "protocol", "host", "port", "credential_ref", "commitment", "method", "path", "header_names", "body_digest", "idempotency_key", "redirected_from", "account", "command_template", "command_digest")
+    __slots__ = ("channel", "protocol", "host", "port", "credential_ref", "commitment", "method", "path", "header_names", "body_digest", "idempotency_key", "redirected_from", "account", "command_template", "command_digest", "host_alias")
     CHANNEL_FIELD_NUMBER: _ClassVar[int]
     PROTOCOL_FIELD_NUMBER: _ClassVar[int]
     HOST_FIELD_NUMBER: _ClassVar[int]
@@ -66,6 +66,7 @@ class Operation(_message.Message):
     ACCOUNT_FIELD_NUMBER: _ClassVar[int]
     COMMAND_TEMPLATE_FIELD_NUMBER: _ClassVar[int]
     COMMAND_DIGEST_FIELD_NUMBER: _ClassVar[int]
+    HOST_ALIAS_FIELD_NUMBER: _ClassVar[int]
     channel: str
     protocol: str
     host: str
@@ -81,7 +82,8 @@ class Operation(_message.Message):
     account: str
     command_template: str
     command_digest: str
-    def __init__(self, channel: _Optional[str] = ..., protocol: _Optional[str] = ..., host: _Optional[str] = ..., port: _Optional[int] = ..., credential_ref: _Optional[str] = ..., commitment: _Optional[str] = ..., method: _Optional[str] = ..., path: _Optional[str] = ..., header_names: _Optional[_Iterable[str]] = ..., body_digest: _Optional[str] = ..., idempotency_key: _Optional[str] = ..., redirected_from: _Optional[str] = ..., account: _Optional[str] = ..., command_template: _Optional[str] = ..., command_digest: _Optional[str] = ...) -> None: ...
+    host_alias: str
+    def __init__(self, channel: _Optional[str] = ..., protocol: _Optional[str] = ..., host: _Optional[str] = ..., port: _Optional[int] = ..., credential_ref: _Optional[str] = ..., commitment: _Optional[str] = ..., method: _Optional[str] = ..., path: _Optional[str] = ..., header_names: _Optional[_Iterable[str]] = ..., body_digest: _Optional[str] = ..., idempotency_key: _Optional[str] = ..., redirected_from: _Optional[str] = ..., account: _Optional[str] = ..., command_template: _Optional[str] = ..., command_digest: _Optional[str] = ..., host_alias: _Optional[str] = ...) -> None: ...
 
 class Preview(_message.Message):
     __slots__ = ("operation", "headers", "body", "body_bytes", "impact", "attempts")

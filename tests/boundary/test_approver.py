@@ -176,3 +176,22 @@ def test_the_example_runs(audit, site):
     action_id, _, status, *_, run_id = printed.stdout.replace(":", "").split()
     record = audit.bodies(action_id)[-1]
     assert (status, record["root_run_id"], record["tool_chain"]) == ("200", run_id, ["deploy"])
+
+
+@pytest.mark.parametrize(
+    ("path", "sent", "shown"),
+    [
+        ("v1/secret/data/db", {"data": {"dsn": "walnut"}}, {"data": {"dsn": "[REDACTED:secret]"}}),
+        (
+            "namespaces/prod/secrets/db",
+            [{"op": "replace", "path": "/data/dsn", "value": "d2FsbnV0"}],
+            [{"op": "replace", "path": "/data/dsn", "value": "[REDACTED:secret]"}],
+        ),
+        ("namespaces/prod/configmaps/db", {"data": {"pool": "small"}}, {"data": {"pool": "small"}}),
+    ],
+)
+def test_what_is_written_to_a_store_of_secrets_is_not_shown(audit, executor, site, path, sent, shown):
+    with action(wait=0) as plan, pytest.raises(ApprovalPendingError):
+        recorded_session(executor, credential=site.credential("guarded")).put(site.url(path), json=sent)
+    [body] = audit.bodies(plan.action_id, "approval_request")
+    assert json.loads(body["request"]["body"]) == shown

@@ -11,7 +11,7 @@ import pytest
 
 from sealspan.boundary import ActionRefusedError, ApprovalPendingError, BoundaryError, Credential, action, action_id_of
 from sealspan.boundary.ssh import SSH
-from tests.boundary.support import logged, program, states
+from tests.boundary.support import Audit, logged, policy, program, states
 from tests.support.receiver import eventually
 from tests.support.tools import require
 
@@ -160,6 +160,17 @@ def test_an_approval_covers_one_command_on_one_account(audit, executor, host):
     assert (shown["operation"], shown["account"], shown["channel"]) == ("echo drop scratch", "deploy", "ssh")
     assert audit.states(plan.action_id) == ["planned", "refused", "refused", "refused", "sent", "completed"]
     audit.verify()
+
+
+@pytest.mark.parametrize("name", ["DB-1", "127.0.0.1"])
+def test_a_rule_holds_a_host_by_its_alias_and_by_its_address(tmp_path, host, name):
+    before = host.commands()
+    with Audit(tmp_path, policy(f'[[approvals.rules]]\nhosts = ["{name}"]')) as audit, audit.executor() as executor:
+        with action(wait=0) as plan, pytest.raises(ApprovalPendingError):
+            host.client(executor).run("deploy@db-1", "true")
+        [planned] = audit.bodies(plan.action_id)
+    assert (planned["action"]["host"], planned["action"]["host_alias"]) == ("127.0.0.1", "db-1")
+    assert host.commands() == before
 
 
 def test_an_argument_named_as_a_secret_is_sent_but_not_shown(audit, executor, host):

@@ -74,6 +74,7 @@ def test_findings_are_those_of_the_command_line(console, store):
         ("deploy-token", "/?credential=*deploy-token*"),
         ("sync_7", "/?tool=*sync_7*"),
         ("/v1/web", "/?path=/v1/web"),
+        ("req_2006bfb1faf0c6c4c9a4", "/approvals/req_2006bfb1faf0c6c4c9a4"),
     ],
 )
 def test_search(console, text, address):

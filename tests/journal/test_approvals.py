@@ -192,6 +192,8 @@ def test_a_decision_has_one_spelling(edit):
 def test_rules(rule, needed):
     action = {"credential_ref": "", "host": "api.example.com", "method": "POST", "channel": "http"}
     assert Policy(rules=(rule,)).requires_approval(**action) is needed
+    by_alias = action | {"host": "192.0.2.1", "host_alias": action["host"]}
+    assert Policy(rules=(rule,)).requires_approval(**by_alias) is needed
 
 
 @pytest.mark.parametrize(

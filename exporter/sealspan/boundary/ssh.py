@@ -102,12 +102,12 @@ class SSH:
         if not self._credential:
             settings |= await asyncio.to_thread(_without_missing_keys, options)
         shown = fill(template, _without_secrets(arguments or {}))
-        operation = replace(self._resolve(options, template, command, stdin), shown=shown)
+        operation = replace(self._resolve(options, normal_host(alias), template, command, stdin), shown=shown)
         exchange = _Exchange(operation, settings, self._credential, timeout, self._max_output)
         return await self._executor.perform(exchange, self._retry, Asyncio())
 
     def _resolve(
-        self, options: asyncssh.SSHClientConnectionOptions, template: str, command: str, stdin: bytes
+        self, options: asyncssh.SSHClientConnectionOptions, alias: str, template: str, command: str, stdin: bytes
     ) -> Operation:
         credential = self._credential
         identity_files = options.config.get("IdentityFile")
@@ -116,6 +116,7 @@ class SSH:
             channel="ssh",
             protocol="ssh",
             host=normal_host(options.host),
+            host_alias=readable(alias) if alias != normal_host(options.host) else "",
             port=options.port,
             account=options.username,
             credential_ref=credential.ref if credential else f"ssh:{identities or 'default'}",

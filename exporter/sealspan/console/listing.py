@@ -56,6 +56,8 @@ class Listing:
 
     async def _search(self, request: web.Request) -> web.Response:
         text = request.query.get("q", "").strip()
+        if re.fullmatch("req_[0-9a-f]{20}", text):
+            raise web.HTTPSeeOther(f"/approvals/{text}")
         raise web.HTTPSeeOther(await self._queries.run(lambda connection: _find(connection, text)) if text else "/")
 
 

@@ -37,10 +37,12 @@ class Policy(msgspec.Struct, frozen=True):
     approvers: tuple[str, ...] = ()
     rules: tuple[Rule, ...] = ()
 
-    def requires_approval(self, *, credential_ref: str, host: str, method: str, channel: str) -> bool:
+    def requires_approval(
+        self, *, credential_ref: str, host: str, method: str, channel: str, host_alias: str = ""
+    ) -> bool:
         return any(
             _matches(rule.credentials, credential_ref)
-            and _matches(rule.hosts, host)
+            and (_matches(rule.hosts, host) or _matches(rule.hosts, host_alias))
             and _matches(rule.methods, method)
             and _matches(rule.channels, channel)
             for rule in self.rules
@@ -248,7 +250,8 @@ class ApprovalChecker:
     def _check_sent(self, seq: int, body: dict[str, Any]) -> None:
         action = body["action"]
         if (approval_seq := action.get("approval_seq")) is None:
-            described = {name: action.get(name, "") for name in ("credential_ref", "host", "method", "channel")}
+            ruled_by = "credential_ref", "host", "host_alias", "method", "channel"
+            described = {name: action.get(name, "") for name in ruled_by}
             if action.get("approval_required") or self._policy.requires_approval(**described):
                 raise CheckFailedError("it was sent without the approval that the policy required")
         elif (grant := self._grants.get(approval_seq)) is None:

@@ -2,6 +2,8 @@
 
 import re
 
+from sealspan_processors.redact.detectors.named import RULE, string_members
+from sealspan_processors.redact.names import words
 from sealspan_processors.redact.scan import Scan
 from sealspan_processors.redact.shapes import is_generated
 from sealspan_processors.span import marker
@@ -9,13 +11,14 @@ from sealspan_processors.span import marker
 HIDES_MORE = "[MAY HIDE A COMMAND]"
 
 _SHOWN_OF_SEGMENT = 4
+_DESCRIBING = words("apiVersion kind name namespace type op path from description visibility")
 _PATH = re.compile(r"""[^\s"'?#]*+""")
 _SEGMENT = re.compile(r"[\w:.~%-]++")
 _ACTIVE = re.compile(r"[\s;|&<>`]|\$[({]|\\[nrtu]")
 
 
 def marker_for_approver(rule: str, hidden: str) -> str:
-    return marker(rule) + HIDES_MORE if _ACTIVE.search(hidden) else marker(rule)
+    return marker(rule) + HIDES_MORE if rule == "encoded" or _ACTIVE.search(hidden) else marker(rule)
 
 
 def random_segments(scan: Scan) -> None:
@@ -27,3 +30,10 @@ def random_segments(scan: Scan) -> None:
         for segment in _SEGMENT.finditer(scan.text, start, position):
             if is_generated(segment[0]):
                 scan.cut(segment.start() + _SHOWN_OF_SEGMENT, segment.end(), "path")
+
+
+def stored_values(scan: Scan) -> None:
+    """The body of a write to a store of secrets, where a value can have any key."""
+    for key, start, end in string_members(scan.text, 0, len(scan.text)):
+        if key not in _DESCRIBING:
+            scan.cut(start, end, RULE)

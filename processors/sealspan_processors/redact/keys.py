@@ -89,7 +89,7 @@ _PATTERNS = {
     Kind.TRACE_ID: r"(?:.*[._])?(?:span|trace|parent)[._]?id",
     Kind.URL: r"url\.(?:full|path|original)|(?:.*[._])?ur[li]|(?:http|request|http\.request|action)\.(?:target|path)",
     Kind.IDENTITY: r"(?:actor|upstream)\..*|approval\.approver|action\.idempotency_key",
-    Kind.HOST: r"approval\.host|action\.(?:account|host)",
+    Kind.HOST: r"approval\.host|action\.(?:account|host|host_alias)",
     Kind.REFERENCE: r"(?:.*[._])?credential_ref",
     Kind.NAMES: r".*[._](?:header_names|names|keys|fields|columns)",
     Kind.HEADERS: (

@@ -10,7 +10,15 @@ from sealspan_processors.redact.modes import MASKED_WHOLE, MODES
 from sealspan_processors.redact.names import MAX_NAME_LENGTH, KeyPatterns, Sensitivity
 from sealspan_processors.redact.rules import RedactionRules
 from sealspan_processors.redact.scan import RULE_NAMES, is_placeholder
-from sealspan_processors.redact.scrubber import FOR_APPROVER, FREE_TEXT, RECOGNISED, Mode, Removed, Scrubber
+from sealspan_processors.redact.scrubber import (
+    FOR_APPROVER,
+    FREE_TEXT,
+    RECOGNISED,
+    SECRETS_FOR_APPROVER,
+    Mode,
+    Removed,
+    Scrubber,
+)
 from sealspan_processors.redact.shapes import is_secret
 from sealspan_processors.redact.url_templates import UrlTemplates
 from sealspan_processors.span import Attribute, Value, json_text, marker, storable
@@ -55,9 +63,9 @@ class Redactor:
         """Mask only what is recognised as a secret: paths, harmless query values and literals stay."""
         return self._scrubber.scrub(value, RECOGNISED)
 
-    def for_approver(self, value: str) -> str:
+    def for_approver(self, value: str, *, is_of_secrets: bool = False) -> str:
         """As `recognised`, but a mask over more than one plain value says so, and random path segments are cut."""
-        return self._scrubber.scrub(value, FOR_APPROVER)
+        return self._scrubber.scrub(value, SECRETS_FOR_APPROVER if is_of_secrets else FOR_APPROVER)
 
     def attributes(self, pairs: Sequence[Attribute], removed: dict[int, Removed] | None = None) -> list[Attribute]:
         """Redact each attribute by itself; `removed` collects, by index, what was taken out."""

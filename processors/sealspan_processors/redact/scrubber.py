@@ -10,7 +10,7 @@ from typing import NamedTuple
 import re2
 
 from sealspan_processors.redact import base64_text, escapes
-from sealspan_processors.redact.approver_view import marker_for_approver, random_segments
+from sealspan_processors.redact.approver_view import marker_for_approver, random_segments, stored_values
 from sealspan_processors.redact.custom import CustomPatterns
 from sealspan_processors.redact.detectors import BUILT_IN, for_names
 from sealspan_processors.redact.names import Names
@@ -44,6 +44,7 @@ class Mode(NamedTuple):
 FREE_TEXT = Mode()
 RECOGNISED = Mode(strict=False)
 FOR_APPROVER = Mode(strict=False, shape=random_segments, mark=marker_for_approver)
+SECRETS_FOR_APPROVER = FOR_APPROVER._replace(shape=stored_values)
 
 
 class Scrubber:

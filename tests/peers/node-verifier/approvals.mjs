@@ -6,7 +6,7 @@ import { isSignedBy, must, parseKey, parseNote, sha256 } from "./format.mjs";
 const HEADER = "sealspan approval v1\n";
 const TARGET = ["action_id", "trace_id", "protocol", "host", "port", "credential_ref", "commitment"];
 const COPIED = ["action_id", "decision", "host", "port", "credential_ref", "attempts", "expires_at"];
-const RULE_FIELDS = { credentials: "credential_ref", hosts: "host", methods: "method", channels: "channel" };
+const RULE_FIELDS = { credentials: ["credential_ref"], hosts: ["host", "host_alias"], methods: ["method"], channels: ["channel"] };
 
 const pick = (object, names) => Object.fromEntries(names.filter((name) => name in object).map((name) => [name, object[name]]));
 const sameTarget = (one, other) => isDeepStrictEqual(pick(one, TARGET), pick(other, TARGET));
@@ -20,7 +20,9 @@ function matches(pattern, value = "") {
 
 const needsApproval = (policy, action) =>
   policy.rules.some((rule) =>
-    Object.entries(rule).every(([list, patterns]) => patterns.some((each) => matches(each, action[RULE_FIELDS[list]]))),
+    Object.entries(rule).every(([list, patterns]) =>
+      patterns.some((each) => RULE_FIELDS[list].some((field) => matches(each, action[field]))),
+    ),
   );
 
 // From record `first` up to `stop`, none is withheld.

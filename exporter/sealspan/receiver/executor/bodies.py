@@ -44,6 +44,7 @@ class Bodies:
                 "gen_ai.tool.name": origin.tool_chain[:MAX_LIST_LENGTH],
                 "url.full": url if operation.channel == "http" else "",
                 "action.host": operation.host,
+                "action.host_alias": operation.host_alias,
                 "action.method": operation.method,
                 "action.credential_ref": operation.credential_ref,
                 "action.header_names": operation.header_names[:MAX_LIST_LENGTH],
@@ -98,13 +99,15 @@ class Bodies:
         now, action = times.now(), attempt["action"]
         source = attempt.get("upstream_context_source", "")
         headers = self._show("\n".join(header.replace("\n", " ") for header in preview.headers))
+        is_cut = preview.body_bytes > len(preview.body.encode())
+        is_of_secrets = not {"secret", "secrets"}.isdisjoint(action.get("path_template", "").split("/"))
         return Request(
             **msgspec.structs.asdict(Target.of_action(attempt)),
             channel=action["channel"],
             account=action.get("account", ""),
             operation=self._show(preview.operation),
             headers=tuple(filter(None, headers.split("\n"))),
-            body=self._show(preview.body, cut=preview.body_bytes > len(preview.body.encode())),
+            body=self._show(preview.body, cut=is_cut, is_of_secrets=is_of_secrets),
             body_bytes=preview.body_bytes,
             impact=self._show(preview.impact, MAX_IMPACT_CHARACTERS),
             attempts=min(max(preview.attempts, 1), MAX_ATTEMPTS),
@@ -140,9 +143,11 @@ class Bodies:
         texts = {name: (as_text if isinstance(given[name], str) else as_texts)(value) for name, value in kept.items()}
         return texts, kept != given
 
-    def _show(self, text: str, limit: int = MAX_SHOWN_CHARACTERS, *, cut: bool = False) -> str:
+    def _show(
+        self, text: str, limit: int = MAX_SHOWN_CHARACTERS, *, cut: bool = False, is_of_secrets: bool = False
+    ) -> str:
         with self._lock:
-            masked = self._redactor.for_approver(text)
+            masked = self._redactor.for_approver(text, is_of_secrets=is_of_secrets)
         return masked[:limit] + " [THE REST IS NOT SHOWN]" if cut or len(masked) > limit else masked
 
 

@@ -53,6 +53,7 @@ class Gate:
         in_policy = self._books.policy.requires_approval(
             credential_ref=operation.credential_ref,
             host=operation.host,
+            host_alias=operation.host_alias,
             method=operation.method,
             channel=operation.channel,
         )

@@ -3,6 +3,7 @@
 from sealspan_processors.redact.detectors import (
     assignments,
     commands,
+    kubernetes,
     messages,
     neighbours,
     personal,
@@ -27,6 +28,7 @@ BUILT_IN = (
     *for_names(NAME_TRIGGER),
     *sentences.DETECTORS,
     *commands.DETECTORS,
+    *kubernetes.DETECTORS,
     *statements.DETECTORS,
     *personal.DETECTORS,
     *messages.DETECTORS,
