@@ -29,6 +29,11 @@ class _NewFile(click.Path):
 NEW_FILE = _NewFile(dir_okay=False, path_type=Path)
 
 
+def warn(*warnings: str) -> None:
+    for warning in warnings:
+        click.echo(f"warning: {printable(warning)}", err=True)
+
+
 def local_copy(location: str, *, with_journals: bool = True) -> Path:
     """The path itself, or for s3:// a copy of the fleet that lasts until the command ends."""
     if not is_remote(location):
@@ -56,7 +61,7 @@ def _to_query(context: click.Context, parameter: click.Parameter, location: str)
     layout = Layout(data := local_copy(location, with_journals=False))
     with suppress(OSError, SealspanError):  # An analyst may be able to read the lake alone.
         if not is_being_written(layout) and (missing := wait_for_lake(layout)):
-            click.echo(f"warning: {printable(missing)}", err=True)
+            warn(missing)
     return data
 
 

@@ -4,9 +4,8 @@ from pathlib import Path
 
 import click
 
-from sealspan.cli.options import config_option, data_option
+from sealspan.cli.options import config_option, data_option, warn
 from sealspan.layout import existing_store
-from sealspan.text import printable
 
 _TEXT_LIMIT = 2000
 
@@ -58,7 +57,7 @@ def command(
     targets = Targets(records, actions, tuple(map(str.lower, spans)), tuple(map(str.lower, traces)))
     if dry_run or (sys.stdin.isatty() and not yes):
         if missing := wait_for_lake(layout):
-            click.echo(f"warning: {printable(missing)}", err=True)
+            warn(missing)
         selection = select(layout, targets)
         for seq in selection.records:
             click.echo(f"record {seq}")

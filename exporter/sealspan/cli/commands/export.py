@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from sealspan.cli.options import EXISTING_FILE, MOMENT, NEW_FILE, local_copy, location_option
+from sealspan.cli.options import EXISTING_FILE, MOMENT, NEW_FILE, local_copy, location_option, warn
 from sealspan.shards import is_remote
 from sealspan.text import printable
 
@@ -119,7 +119,7 @@ def _export_bundle(
 
     checkpoints = list(map(load_checkpoint, checkpoint_files))
     exported = export_bundle(data, query, path, with_spans=with_spans, checkpoints=checkpoints, report=report)
-    _warn(exported.warnings)
+    warn(*exported.warnings)
     lines = [f"bundle: {path}", f"records: {exported.verdict.records_checked}"]
     for part in exported.verdict.parts or [exported.verdict]:
         lines += [f"{name}: {part.details[name]}" for name in ("origin", "spans")]
@@ -156,9 +156,4 @@ def _export_rows(
                 for number in (signal.SIGINT, signal.SIGTERM):
                     signal.signal(number, lambda *_: feed.stop())
             (feed.follow if follow else feed.catch_up)(ranges)
-    _warn(warnings)
-
-
-def _warn(warnings: Sequence[str]) -> None:
-    for warning in warnings:
-        click.echo(f"warning: {printable(warning)}", err=True)
+    warn(*warnings)
