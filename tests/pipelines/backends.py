@@ -21,6 +21,7 @@ class Answer(NamedTuple):
     grpc: str = "OK"
     retry_after: int | None = None
     rejected: int = 0
+    words: str = "the backend's own words"
 
 
 class Backend:
@@ -29,13 +30,14 @@ class Backend:
     def __init__(self):
         self.answers, self.usual, self.max_bytes = [], Answer(), 4 << 20
         self.names, self.arrivals, self.headers = [], [], {}
+        self.too_large = Answer(413, "RESOURCE_EXHAUSTED", words="grpc: received message larger than max (9 vs. 8)")
 
     def take(self, body, headers):
         self.arrivals.append(time.monotonic())
         self.headers = headers
         answer = self.answers.pop(0) if self.answers else self.usual
         if len(body) > self.max_bytes:
-            answer = Answer(413, "RESOURCE_EXHAUSTED")
+            answer = self.too_large
         if answer.http == 200:
             groups = ExportTraceServiceRequest.FromString(body).resource_spans
             self.names += [span.name for group in groups for scope in group.scope_spans for span in scope.spans]
@@ -92,5 +94,5 @@ class GrpcBackend(Backend):
             status.details.add().Pack(RetryInfo(retry_delay={"seconds": answer.retry_after}))
             context.set_trailing_metadata([("grpc-status-details-bin", status.SerializeToString())])
         if answer.grpc != "OK":
-            context.abort(grpc.StatusCode[answer.grpc], "the backend's own words")
+            context.abort(grpc.StatusCode[answer.grpc], answer.words)
         return reply

@@ -108,12 +108,49 @@ def test_what_the_backend_rejects_is_counted_and_not_sent_again(store, backend, 
     assert (counted(), len(backend.arrivals)) == (counts, 2)
 
 
-def test_a_span_too_large_for_the_backend_costs_only_itself(store, backend, counted):
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("RESOURCE_EXHAUSTED", "grpc: received message after decompression larger than max 50000"),
+        ("RESOURCE_EXHAUSTED", "gRPC message exceeds maximum size 50000: 80000"),
+        ("RESOURCE_EXHAUSTED", "Received message exceeds the maximum configured message size."),
+        ("OUT_OF_RANGE", "Error, decoded message length too large: found 80000 bytes, the limit is: 50000 bytes"),
+    ],
+)
+def test_a_span_too_large_for_the_backend_costs_only_itself(store, backend, counted, code, words):
     forwarding, backend.max_bytes = forwarder_for(store, backend), 50_000
+    backend.too_large = Answer(413, code, words=words)
     send(store, span("huge", {"text": "x " * 40_000}, trace=20))
     names = add(store, *(f"span {number}" for number in range(40)), attributes={"text": "x " * 2000})
     forwarding.run()
     assert (backend.names, counted()) == (names, {"sent": 40, "rejected": 1})
+
+
+def test_a_span_over_the_limit_of_a_real_grpc_server_costs_only_itself(store, counted):
+    with GrpcBackend() as backend:
+        forwarding = forwarder_for(store, backend)
+        send(store, span("huge", {f"text.{number}": "x " * 450_000 for number in range(5)}, trace=20))
+        names = add(store, "a", "b")
+        forwarding.run()
+    assert (backend.names, counted()) == (names, {"sent": 2, "rejected": 1})
+
+
+def test_a_rate_limit_that_asks_for_no_pause_costs_no_span(store, backend, counted):
+    forwarding, backend.usual = forwarder_for(store, backend), Answer(429, "RESOURCE_EXHAUSTED", words="slow down")
+    names = add(store, *(f"span {number}" for number in range(32)), attributes={"text": "x " * 10_000})
+    forwarding.run()
+    assert len(backend.arrivals) <= 6
+    backend.usual = Answer()
+    forwarding.run()
+    assert (backend.names, counted()) == (names, {"sent": 32})
+
+
+def test_a_size_limit_in_unknown_words_is_met_by_halving(store, backend, counted):
+    forwarding, backend.max_bytes = forwarder_for(store, backend), 50_000
+    backend.too_large = Answer(413, "RESOURCE_EXHAUSTED")
+    names = add(store, *(f"span {number}" for number in range(40)), attributes={"text": "x " * 2000})
+    forwarding.run()
+    assert (backend.names, counted()) == (names, {"sent": 40})
 
 
 def test_a_restart_resumes_inside_a_flush_that_was_merged_meanwhile(store, backend, counted, monkeypatch):

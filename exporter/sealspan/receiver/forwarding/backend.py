@@ -1,6 +1,7 @@
 """OTLP clients that send ready-made bytes, and sort the backend's answers by what to do next."""
 
 import gzip
+import re
 import ssl
 import time
 from collections.abc import Iterable
@@ -28,19 +29,25 @@ _STATUS_TRAILER = "grpc-status-details-bin"
 _TRACES_PATH = "/v1/traces"
 
 _GRPC_PASSING = {
-    *(StatusCode.CANCELLED, StatusCode.DEADLINE_EXCEEDED, StatusCode.ABORTED),
+    *(StatusCode.CANCELLED, StatusCode.DEADLINE_EXCEEDED, StatusCode.ABORTED, StatusCode.RESOURCE_EXHAUSTED),
     *(StatusCode.OUT_OF_RANGE, StatusCode.UNAVAILABLE, StatusCode.DATA_LOSS),
 }
 _HTTP_PASSING = {408, 429, 502, 503, 504}
 # OTLP lets a client drop the batch on these. They are about the settings, not the spans, so the spans wait.
 _GRPC_MISCONFIGURED = {StatusCode.UNAUTHENTICATED, StatusCode.PERMISSION_DENIED, StatusCode.UNIMPLEMENTED}
 _HTTP_MISCONFIGURED = {*range(300, 400), 401, 403, 404, 405, 407, 415}
+# gRPC has no code for it, so only these words, which its libraries use, tell a size limit from a rate limit.
+_GRPC_TOO_LARGE = re.compile(r"larger than|too large|exceeds (the )?maximum [a-z ]*size", re.IGNORECASE)
 
 
 class RetryLaterError(UnavailableError):
     def __init__(self, cause: str, delay: float | None = None) -> None:
         super().__init__(cause)
         self.delay = delay or 0
+
+
+class ExhaustedError(RetryLaterError):
+    """The backend does not say whether the request was too large or came too soon."""
 
 
 class RefusedError(SealspanError):
@@ -73,10 +80,9 @@ class GrpcBackend:
             code, delay, details = error.code(), _grpc_delay(error), error.details() or ""
         # The backend's own words could quote a span.
         cause = details if details.startswith(("failed to connect", "errors resolving")) else code.name
-        exhausted = code is StatusCode.RESOURCE_EXHAUSTED
-        if code in _GRPC_PASSING | _GRPC_MISCONFIGURED or (exhausted and delay is not None):
-            raise RetryLaterError(cause, delay)
-        raise TooLargeError(cause) if exhausted else RefusedError(cause)
+        if code in (StatusCode.RESOURCE_EXHAUSTED, StatusCode.OUT_OF_RANGE) and delay is None:
+            raise TooLargeError(cause) if _GRPC_TOO_LARGE.search(details) else ExhaustedError(cause)
+        raise RetryLaterError(cause, delay) if code in _GRPC_PASSING | _GRPC_MISCONFIGURED else RefusedError(cause)
 
 
 class HttpBackend:

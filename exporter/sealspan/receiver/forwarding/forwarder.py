@@ -15,7 +15,13 @@ from sealspan.journal.files import JournalFiles
 from sealspan.lake.tables import spans_of
 from sealspan.layout import Layout
 from sealspan.receiver.background import cause_of
-from sealspan.receiver.forwarding.backend import RefusedError, RetryLaterError, TooLargeError, open_backend
+from sealspan.receiver.forwarding.backend import (
+    ExhaustedError,
+    RefusedError,
+    RetryLaterError,
+    TooLargeError,
+    open_backend,
+)
 from sealspan.receiver.forwarding.backlog import Backlog
 from sealspan.text import printable
 from sealspan_processors.restore import encode_request
@@ -74,11 +80,13 @@ class Forwarder:
         body, cause = encode_request(spans_of(rows)), "a partial success"
         try:
             rejected = min(max(self._backend.export(body), 0), len(rows))
-        except RefusedError as error:
-            if isinstance(error, TooLargeError) and len(rows) > 1 and len(body) > SMALLEST_SPLIT_BYTES:
+        except (RefusedError, ExhaustedError) as error:
+            if isinstance(error, TooLargeError | ExhaustedError) and len(rows) > 1 and len(body) > SMALLEST_SPLIT_BYTES:
                 self._send(rows[: len(rows) // 2])
                 self._send(rows[len(rows) // 2 :])
                 return
+            if isinstance(error, ExhaustedError):
+                raise
             rejected, cause = len(rows), str(error)
         self._backlog.pass_over(rows)
         self._pause = 0
