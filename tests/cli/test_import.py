@@ -1,8 +1,10 @@
 import gzip
 import json
 
+import pyarrow as pa
 import pytest
 
+from sealspan.receiver.files import read_requests
 from tests.support.otlp import request, span
 from tests.support.receiver import cli, query
 
@@ -14,6 +16,10 @@ def as_json(number, **options):
 
 def framed(*bodies):
     return b"".join(len(body).to_bytes(4) + body for body in bodies)
+
+
+def zstd(content):
+    return pa.compress(content, "zstd", asbytes=True)
 
 
 def run_import(tmp_path, files):
@@ -39,6 +45,10 @@ FORMS = {
     "single.PB.gz": gzip.compress(b"".join(PROTOBUF)),
     "single.bin": b"".join(PROTOBUF),
     "exporter.pb": framed(*PROTOBUF),
+    "each-compressed.pb": framed(*map(zstd, PROTOBUF)),
+    "each-compressed.json": framed(zstd(as_json(1)), zstd(as_json(2))),
+    "exporter.pb.zst": zstd(framed(PROTOBUF[0])) + zstd(framed(PROTOBUF[1])),
+    "lines.jsonl.zst": zstd(LINES),
 }
 
 
@@ -81,7 +91,11 @@ def test_a_bad_line_is_named_and_the_rest_kept(tmp_path, bad_line, cause):
         ("empty.json", b"", "empty"),
         ("wide.json", as_json(9).decode().encode("utf-16"), "UTF-16"),
         ("cut.gz", gzip.compress(as_json(9))[:-9], "cut short"),
-        ("cut.pb", framed(PROTOBUF[0])[:-3], "cut short"),
+        ("cut.pb", framed(PROTOBUF[0])[:-3], "cut short, so nothing from byte 0 on was read"),
+        ("cut.zst", zstd(as_json(9))[:-9], "cut short"),
+        ("cut-inside.pb", framed(zstd(PROTOBUF[0])[:-9]), "request 1: the compressed data is cut short"),
+        ("swollen.pb", framed(zstd(bytes(65 << 20))), "larger than 64 MiB"),
+        ("torn.pb", framed(PROTOBUF[0])[:20] + framed(*PROTOBUF), "request 2: no request starts here"),
         ("broken.pb", b"\n\xff\xff", "not an OTLP"),
         ("pretty.json", as_json(9, indent=1).replace(b'"name":', b'"name"'), "line 10"),
     ],
@@ -100,3 +114,9 @@ def test_a_cut_gzip_keeps_every_whole_line(tmp_path):
     )
     result = cli("import", "--data", tmp_path / "data", path)
     assert (result.exit_code, "3 spans stored" in result.output, "cut.jsonl.gz:4" in result.output) == (2, True, True)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, zstd])
+def test_a_request_over_the_limit_costs_only_itself(tmp_path, pack):
+    (path := tmp_path / "spans").write_bytes(pack(framed(b"\n" * 5000, *PROTOBUF)))
+    assert [item.request is not None for item in read_requests(path, limit=1000)] == [False, True, True]

@@ -136,10 +136,15 @@ def test_in_line_the_backend_gets_every_span_and_no_secret(tmp_path, protocol):
 
 
 @pytest.mark.parametrize("file_format", ["json", "proto"])
-def test_import_of_the_file_exporters_output_equals_receiving_it(tmp_path, file_format):
+@pytest.mark.parametrize("compressed", ["nothing", "each request", "the file"])
+def test_import_of_the_file_exporters_output_equals_receiving_it(tmp_path, file_format, compressed):
     bodies = [body for path in CAPTURES if not (body := path.read_bytes()).startswith((b"{", b"\x1f\x8b"))]
     bodies.append(request(action("typed", {"bytes": b"\x00\xff", "big": 2**63 - 1, "map": {"list": [1.0]}}, id=7)))
-    with FileBackend(tmp_path / "backend", format=file_format) as backend:
+    backend = FileBackend(
+        tmp_path / "backend", format=file_format, compression="" if compressed == "nothing" else "zstd"
+    )
+    backend.command.append(f"--feature-gates={'+' if compressed == 'the file' else '-'}exporter.file.nativeCompression")
+    with backend:
         for body in bodies:
             backend.export(body)
         backend.stop()

@@ -1,7 +1,6 @@
 """Reads OTLP trace requests from files: the Collector file exporter's output, or single requests."""
 
 import gzip
-import os
 import re
 import zlib
 from collections.abc import Callable, Iterator
@@ -10,17 +9,20 @@ from io import BufferedReader
 from pathlib import Path
 from typing import NamedTuple, cast
 
+import pyarrow as pa
+
 from sealspan.config.store import ReceiverConfig
 from sealspan_processors.decode import Request, decode_request
 from sealspan_processors.errors import MalformedRequestError
 from sealspan_processors.otlp_json import decode_json_request
 
 _GZIP_MAGIC = b"\x1f\x8b"
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _UTF8_MARK = b"\xef\xbb\xbf"
 _ONE_LINE_REQUEST = re.compile(rb'\s*\{\s*"resource(?:Spans|Logs|Metrics)"')
 _LENGTH_BYTES = 4
-_GZIP_ERRORS = (EOFError, zlib.error, gzip.BadGzipFile)
-_GZIP_PROBLEM = "the gzip data is cut short or damaged"
+_FRAME_START = re.compile(rb"[\x00-\x04]...(?:\n|\{|%b)" % re.escape(_ZSTD_MAGIC), re.DOTALL)
+_READ_ERRORS = (EOFError, zlib.error, OSError)
 
 
 class FileRequest(NamedTuple):
@@ -40,16 +42,21 @@ def read_requests(
     try:
         with ExitStack() as stack:
             file = stream = stack.enter_context(path.open("rb"))
-            if file.peek(2).startswith(_GZIP_MAGIC):
+            if (start := file.peek(4)).startswith(_GZIP_MAGIC):
                 stream = cast(BufferedReader, stack.enter_context(gzip.GzipFile(fileobj=file)))
+            elif start.startswith(_ZSTD_MAGIC):
+                stream = stack.enter_context(BufferedReader(pa.CompressedInputStream(file, "zstd")))
             for item in _requests(path, stream, limit):
                 yield item
                 if file.seekable():
                     progress(file.tell())
-    except _GZIP_ERRORS:
-        yield FileRequest(str(path), problem=_GZIP_PROBLEM)
-    except OSError as error:
-        yield FileRequest(str(path), problem=error.strerror or "it cannot be read")
+    except _READ_ERRORS as error:
+        yield FileRequest(str(path), problem=_why_unreadable(error))
+
+
+def _why_unreadable(error: Exception) -> str:
+    """Only the system's errors have a `strerror`."""
+    return getattr(error, "strerror", None) or "the compressed data is cut short or damaged"
 
 
 def _requests(path: Path, stream: BufferedReader, limit: int) -> Iterator[FileRequest]:
@@ -57,7 +64,7 @@ def _requests(path: Path, stream: BufferedReader, limit: int) -> Iterator[FileRe
     named_protobuf = {".pb", ".binpb"} & {suffix.lower() for suffix in path.suffixes[-2:]}
     if start.startswith((b"\xff\xfe", b"\xfe\xff")):
         yield FileRequest(str(path), problem="it is UTF-16 text: save it as UTF-8")
-    elif start[:1] and start[0] <= 0x04 and start[4:5] in (b"\n", b"{"):
+    elif _FRAME_START.match(start):
         yield from _framed(path, stream, limit)
     elif named_protobuf or (start.startswith(b"\n") and any(byte < 0x09 or byte == 0x12 for byte in start[:64])):
         yield _decoded(str(path), stream.read(limit + 1), decode_request, limit)
@@ -66,18 +73,31 @@ def _requests(path: Path, stream: BufferedReader, limit: int) -> Iterator[FileRe
 
 
 def _framed(path: Path, stream: BufferedReader, limit: int) -> Iterator[FileRequest]:
-    """The file exporter's `format: proto`: each request follows its length."""
-    number = 0
+    """The file exporter's output with `format: proto` or `compression`: each request follows its length."""
+    number = offset = 0
     while header := stream.read(_LENGTH_BYTES):
         number += 1
         place, length = f"{path}, request {number}", int.from_bytes(header)
         body = stream.read(min(length, limit + 1))
         if len(header) < _LENGTH_BYTES or len(body) < min(length, limit + 1):
-            yield FileRequest(place, problem="the file is cut short")
+            cause = "the file is cut short" if _FRAME_START.match(header + body[:4]) else "no request starts here"
+            yield FileRequest(place, problem=f"{cause}, so nothing from byte {offset} on was read")
             return
-        yield _decoded(place, body, _from_json if body.startswith(b"{") else decode_request, limit)
-        if length > len(body):
-            stream.seek(length - len(body), os.SEEK_CUR)
+        yield _decoded(place, body, lambda body: _from_frame(body, limit), limit)
+        offset += _LENGTH_BYTES + length
+        while (length := length - len(body)) and (body := stream.read(min(length, limit))):
+            pass
+
+
+def _from_frame(body: bytes, limit: int) -> Request:
+    if body.startswith(_ZSTD_MAGIC):
+        try:
+            body = BufferedReader(pa.CompressedInputStream(pa.BufferReader(body), "zstd")).read(limit + 1)
+        except OSError as error:
+            raise MalformedRequestError(_why_unreadable(error)) from None
+        if len(body) > limit:
+            raise MalformedRequestError(_too_large(limit))
+    return _from_json(body) if body.startswith(b"{") else decode_request(body)
 
 
 def _json(path: Path, stream: BufferedReader, limit: int) -> Iterator[FileRequest]:
@@ -93,8 +113,8 @@ def _json(path: Path, stream: BufferedReader, limit: int) -> Iterator[FileReques
                 first_line = number
             if len(gathered) <= limit and (gathered or line.strip()):
                 gathered += line
-    except _GZIP_ERRORS:
-        damage = FileRequest(f"{path}:{number + 1}", problem=_GZIP_PROBLEM)
+    except _READ_ERRORS as error:
+        damage = FileRequest(f"{path}:{number + 1}", problem=_why_unreadable(error))
     if gathered:
         yield _decoded(f"{path}:{first_line}", bytes(gathered), _from_json, limit)
     if damage:
@@ -126,11 +146,15 @@ def _from_json(body: bytes) -> Request:
 
 def _decoded(place: str, body: bytes, decode: Callable[[bytes], Request], limit: int) -> FileRequest:
     if len(body) > limit:
-        return FileRequest(place, problem=f"the request is larger than {limit >> 20} MiB")
+        return FileRequest(place, problem=_too_large(limit))
     try:
         return FileRequest(place, decode(body))
     except MalformedRequestError as error:
         return FileRequest(place, problem=_with_line(str(error), body))
+
+
+def _too_large(limit: int) -> str:
+    return f"the request is larger than {limit >> 20} MiB"
 
 
 def _with_line(problem: str, body: bytes) -> str:

@@ -16,7 +16,7 @@ from sealspan.text import printable
 def command(data: Path, config_file: Path | None, files: tuple[Path, ...]) -> None:
     """Load OTLP trace files into the store.
 
-    Takes the Collector file exporter's output and single requests: .json, .jsonl or .pb, gzipped or not.
+    Takes the Collector file exporter's output and single requests: .json, .jsonl or .pb, also in gzip or zstd.
     What cannot be read is named, and the rest is kept.
     """
     tuning.before_imports()
