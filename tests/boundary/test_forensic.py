@@ -1,5 +1,6 @@
 import hashlib
 import json
+import os
 from datetime import timedelta
 
 import pytest
@@ -10,7 +11,8 @@ from sealspan.boundary import BoundaryError, Forensic, action
 from sealspan.boundary.operation import Operation
 from sealspan.boundary.requests import recorded_session
 from sealspan.journal import forensic
-from tests.boundary.support import SECRET
+from tests.boundary.support import SECRET, Audit
+from tests.support.otlp import build_store, request, span
 from tests.support.receiver import cli
 
 BODY = b"raw words \xff\x1b[2J" + bytes(5 << 20)
@@ -71,6 +73,41 @@ def test_copies_are_deleted_without_a_key(tmp_path):
     assert {file.action_id for file in forensic.list_files(tmp_path)} == {erased, kept}
     assert (forensic.delete_expired(tmp_path), forensic.delete_for_actions(tmp_path, {erased})) == (1, 2)
     assert [path.name.partition(".")[0] for path in tmp_path.iterdir()] == [kept]
+
+
+def test_the_recorded_expiry_keeps_to_the_receivers_cap(tmp_path, site, key):
+    with Audit(tmp_path, '[retention]\nforensic = "1h"\n') as audit, audit.executor() as executor:
+        with action(forensic=Forensic(f"{key}.pub", reason="incident", retention=timedelta(days=30))) as plan:
+            recorded_session(executor).get(site.url())
+        [file] = forensic.list_files(audit.data / "forensic")
+    assert file.expires_at - times.now() / 1e9 == pytest.approx(3600, abs=120)
+    assert audit.bodies(plan.action_id)[0]["forensic"]["expires_at"] == times.format_time(file.expires_at * 10**9)
+
+
+@pytest.fixture
+def two_copies(tmp_path):
+    data = build_store(tmp_path / "data", request(span()))
+    for number in (1, 2):
+        expires_at = times.now() // 10**9 + 600 * number
+        forensic.save(data / "forensic", f"act_{number:032x}", expires_at, forensic.Contents("why", "whom", b""))
+    return data, *forensic.list_files(data / "forensic")
+
+
+def test_a_backup_does_not_make_a_copy_younger_than_the_cap(tmp_path, two_copies):
+    data, old, new = two_copies
+    os.utime(old.path, (0, times.now() / 1e9 - 7200))
+    (config := tmp_path / "capped.toml").write_text('[retention]\nforensic = "1h"\n')
+    assert cli("backup", tmp_path / "restored", "--data", data).exit_code == 0
+    assert cli("prune", "--data", tmp_path / "restored", "--config", config).stdout.startswith("deleted 1 forensic")
+    assert [file.action_id for file in forensic.list_files(tmp_path / "restored" / "forensic")] == [new.action_id]
+
+
+def test_a_damaged_copy_is_named_and_hides_no_other(two_copies):
+    data, damaged, whole = two_copies
+    os.truncate(damaged.path, 20)
+    result = cli("forensic", "list", "--data", data, "--format", "json")
+    assert [row["action_id"] for row in json.loads(result.stdout)] == [whole.action_id]
+    assert (result.exit_code, f"{damaged.path} is damaged" in result.stderr) == (1, True)
 
 
 def test_a_copy_needs_a_reason_a_retention_and_a_public_key(key):

@@ -1,5 +1,6 @@
 """Copies a store, live or not, as it would stand after a crash at one checkpoint."""
 
+import os
 import shutil
 from contextlib import ExitStack, suppress
 from itertools import islice
@@ -99,7 +100,9 @@ def _copy_tree(entry: Path, source: Layout, copy: Layout) -> None:
     for path in (entry, *entry.rglob("*")):
         if path.is_file() and path.suffix != durable.TEMPORARY_SUFFIX:
             with suppress(FileNotFoundError):  # It expired or was cleared meanwhile.
-                _copy_file(path, copy.root / path.relative_to(source.root))
+                modified = path.stat().st_mtime_ns  # Gives the age of a forensic copy, and of a publication.
+                _copy_file(path, target := copy.root / path.relative_to(source.root))
+                os.utime(target, ns=(modified, modified))
 
 
 def _copy_file(source: Path, target: Path) -> None:

@@ -57,8 +57,10 @@ def delete_for_actions(folder: Path, action_ids: Collection[str]) -> int:
     return _delete(file for file in _all_files(folder) if file.action_id in action_ids)
 
 
-def delete_expired(folder: Path) -> int:
-    return _delete(file for file in _all_files(folder) if file.expired)
+def delete_expired(folder: Path, cap: timedelta | None = None) -> int:
+    """`cap` reaches the copies that were made before it was set."""
+    oldest = times.now() / 1e9 - cap.total_seconds() if cap else 0
+    return _delete(file for file in _all_files(folder) if file.expired or (cap and file.path.stat().st_mtime < oldest))
 
 
 def _all_files(folder: Path) -> list[ForensicFile]:

@@ -40,12 +40,16 @@ def list_copies(data: Path, output_format: str) -> None:
     """List the copies that the store holds. It needs no key."""
     from sealspan.journal.forensic import list_files
 
-    rows = (
-        (file.action_id, format_time(file.expires_at * 10**9), contents.reason, contents.recipient)
-        for file in list_files(existing_store(data).forensic)
-        for contents in [file.read()]
-    )
+    rows, damage = [], []
+    for file in list_files(existing_store(data).forensic):
+        try:
+            contents = file.read()
+            rows.append((file.action_id, format_time(file.expires_at * 10**9), contents.reason, contents.recipient))
+        except CheckFailedError as error:
+            damage.append(str(error))
     print_rows(["action_id", "expires_at", "reason", "recipient"], rows, output_format)
+    if damage:
+        raise CheckFailedError("; ".join(damage))
 
 
 @command.command("open")
@@ -64,7 +68,7 @@ def open_copy(data: Path, action_id: str, key_file: Path, body_only: bool) -> No
     files = [file for file in list_files(existing_store(data).forensic) if file.action_id == action_id]
     if not files:
         raise SealspanError(
-            "no forensic copy has that whole action id: none was asked for, or it has expired or been erased"
+            "no forensic copy has that whole action id: none was asked for, or it has expired, or was erased or deleted"
         )
     contents = files[-1].read()
     if contents.recipient != fingerprint(key.public_key()):

@@ -8,7 +8,7 @@ from typing import Literal
 from sealspan import executor_pb2 as pb
 from sealspan import times
 from sealspan.action_key import ActionKey
-from sealspan.config.approvals import ApprovalsConfig
+from sealspan.config import Config
 from sealspan.errors import UnavailableError
 from sealspan.journal import forensic
 from sealspan.journal.approvals import Target, Use, request_id
@@ -42,8 +42,9 @@ class _Case:
 
 
 class Gate:
-    def __init__(self, books: Books, bodies: Bodies, config: ApprovalsConfig, forensic_folder: Path) -> None:
-        self._books, self._bodies, self._config, self._forensic_folder = books, bodies, config, forensic_folder
+    def __init__(self, books: Books, bodies: Bodies, config: Config, forensic_folder: Path) -> None:
+        self._books, self._bodies, self._config = books, bodies, config.approvals
+        self._forensic_folder, self._forensic_cap = forensic_folder, config.retention.forensic or forensic.MAX_RETENTION
         self._opening = threading.Lock()  # Makes the limit on pending requests exact.
 
     def begin(self, call: pb.BeginRequest, caller: Caller) -> pb.BeginReply:
@@ -131,7 +132,7 @@ class Gate:
 
     def _keep_copy(self, case: _Case) -> JsonObject:
         copy, action_id = case.call.forensic_copy, case.attempt["action"]["action_id"]
-        expires_at = times.now() // 10**9 + copy.retention_seconds
+        expires_at = times.now() // 10**9 + min(copy.retention_seconds, int(self._forensic_cap.total_seconds()))
         note = self._bodies.forensic_note(copy, expires_at)
         try:
             contents = forensic.Contents(note["reason"], copy.recipient, copy.ciphertext)

@@ -32,7 +32,7 @@ class _Method(NamedTuple):
 def executor_handler(store: Store, config: Config, access: Access) -> grpc.GenericRpcHandler:
     """Reads the open approvals back from the journal, and journals the policy if it has changed."""
     books = Books(store, config.approvals, policy_of(config.approvals))
-    gate = Gate(books, Bodies(store.new_redactor()), config.approvals, store.layout.forensic)
+    gate = Gate(books, Bodies(store.new_redactor()), config, store.layout.forensic)
     decisions = Decisions(books)
     methods = {
         "Begin": _Method("execute", pb.BeginRequest, gate.begin),

@@ -1,6 +1,8 @@
 """Carries out orders on an open store."""
 
+from sealspan.config.store import RetentionConfig
 from sealspan.errors import SealspanError
+from sealspan.journal import forensic
 from sealspan.journal.housekeeping import Erasure, draft_of
 from sealspan.journal.writer import encode
 from sealspan.lake.tables import record_tables
@@ -21,9 +23,7 @@ def carry_out(store: Store, order: Order) -> str:
                 store.generation += 1  # Whoever holds bodies in memory reads the journal again.
                 return summary
             case ApplyRetention():
-                if not (prune := apply_retention(session, store.config.retention)):
-                    return "nothing in the journal or the lake is past its retention period"
-                return f"the journal now begins at record {prune.first_seq}, and the lake at flush {prune.first_flush}"
+                return _prune(session, store.config.retention)
             case RotateKey():
                 with session.exclusively():
                     session.note(records := session.journal.rotate_key())
@@ -33,6 +33,14 @@ def carry_out(store: Store, order: Order) -> str:
                 journal, stop = session.reader(), session.lake.manifest.records
                 session.lake.replace_all("records", record_tables(journal.records(0, stop)))
                 return "\n".join([*given_up, f"copied {stop - journal.first_seq} records from the journal to the lake"])
+
+
+def _prune(session: Session, retention: RetentionConfig) -> str:
+    copies = forensic.delete_expired(session.layout.forensic, retention.forensic)
+    summary = "nothing in the journal or the lake is past its retention period"
+    if prune := apply_retention(session, retention):
+        summary = f"the journal now begins at record {prune.first_seq}, and the lake at flush {prune.first_flush}"
+    return f"deleted {copies} forensic copies; {summary}" if copies else summary
 
 
 def _give_up(lake: LakeWriter, name: str) -> str:

@@ -7,7 +7,6 @@ import pyarrow.compute as pc
 
 from sealspan import durable, times
 from sealspan.config.store import RetentionConfig
-from sealspan.journal import forensic
 from sealspan.journal.housekeeping import Prune, Seal, body_of, draft_of
 from sealspan.journal.reader import JournalReader, peak_ranges
 from sealspan.journal.record import NO_PREVIOUS, parse_line
@@ -18,12 +17,6 @@ from sealspan.receiver.session import Session
 
 def apply_retention(session: Session, retention: RetentionConfig) -> Prune | None:
     """Return the new statement of where the store begins, if anything was old enough to go."""
-    forensic.delete_expired(session.layout.forensic)
-    if retention.forensic:
-        cutoff = _cutoff(retention.forensic) / 1e9
-        for path in session.layout.forensic.glob("*"):
-            if path.stat().st_mtime < cutoff:
-                durable.remove(path)
     if not retention.lake:
         return None
     before = session.journal.history.prune or Prune(0, NO_PREVIOUS, [], [], 1)
