@@ -3,15 +3,20 @@ import ssl
 import subprocess
 import sys
 import urllib.request
+from datetime import UTC, datetime, timedelta
 
 import grpc
 import pytest
 import trustme
+from cryptography.hazmat.primitives import serialization
+from prometheus_client import REGISTRY
 
 from sealspan.config import ConfigError, load_config
 from sealspan.receiver.access import check_exposure
+from sealspan.receiver.tls import server_context
 from tests.support.otlp import action, request
 from tests.support.receiver import EXPORT, Receiver, cli
+from tests.support.tools import require
 
 SDK_SENDER = """
 import sys, importlib
@@ -31,10 +36,19 @@ TLS = '[tls]\ncert_file = "server.pem"\nkey_file = "server.key"\n'
 def authority(tmp_path):
     ca = trustme.CA()
     ca.cert_pem.write_to_path(tmp_path / "ca.pem")
-    for name, issued in {"server": ca.issue_cert("127.0.0.1"), "client": ca.issue_cert("billing.example")}.items():
-        issued.cert_chain_pems[0].write_to_path(tmp_path / f"{name}.pem")
-        issued.private_key_pem.write_to_path(tmp_path / f"{name}.key")
+    save(ca.issue_cert("127.0.0.1"), tmp_path / "server")
+    save(ca.issue_cert("billing.example", "2001:db8::1"), tmp_path / "client")
     return ca
+
+
+def save(issued, stem):
+    issued.cert_chain_pems[0].write_to_path(stem.with_suffix(".pem"))
+    issued.private_key_pem.write_to_path(stem.with_suffix(".key"))
+
+
+def load_tls(folder, more=""):
+    (folder / "tls.toml").write_text(TLS + more)
+    return server_context(load_config(folder / "tls.toml").tls)
 
 
 def make_token(receiver, name, *rights):
@@ -74,8 +88,44 @@ def test_pem_files_as_windows_saves_them(tmp_path, authority):
     assert reporters(receiver) == {"grpc": "local", "http": "local"}
 
 
-def test_mutual_tls_names_the_reporter_and_keeps_others_out(tmp_path, authority):
-    config = TLS + 'client_ca_file = "ca.pem"\n[[access.callers]]\nname = "billing"\ncertificate = "billing.example"\n'
+def test_an_expired_certificate_stops_the_start_and_a_good_one_shows_its_expiry(tmp_path, authority, caplog):
+    now, day = datetime.now(UTC).replace(microsecond=0), timedelta(days=1)
+    save(authority.issue_cert("127.0.0.1", not_after=now - day), tmp_path / "client")
+    with pytest.raises(ConfigError, match=r"client\.pem expired at"):
+        load_tls(tmp_path, 'client_ca_file = "client.pem"')
+    (tmp_path / "both.pem").write_bytes((tmp_path / "client.pem").read_bytes() + authority.cert_pem.bytes())
+    load_tls(tmp_path, 'client_ca_file = "both.pem"')
+    assert not caplog.text
+
+    save(authority.issue_cert("127.0.0.1", not_after=now - day), tmp_path / "server")
+    with pytest.raises(ConfigError, match=r"server\.pem expired at"):
+        load_tls(tmp_path)
+    save(authority.issue_cert("127.0.0.1", not_before=now + day, not_after=now + 9 * day), tmp_path / "server")
+    load_tls(tmp_path)
+    assert "is not valid before" in caplog.text
+    expiry = REGISTRY.get_sample_value("sealspan_tls_expiry_timestamp_seconds", {"setting": "cert_file"})
+    assert expiry == (now + 9 * day).timestamp()
+
+
+def test_a_key_with_a_passphrase_is_named_as_such(tmp_path, authority):
+    key = serialization.load_pem_private_key((tmp_path / "server.key").read_bytes(), None)
+    form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.BestAvailableEncryption(b"x")
+    (tmp_path / "server.key").write_bytes(key.private_bytes(*form))
+    with pytest.raises(ConfigError, match=r"server\.key is encrypted"):
+        load_tls(tmp_path)
+
+
+@pytest.mark.parametrize(("key_type", "is_warned_of"), [("ed25519", True), ("rsa:2048", False)])
+def test_a_key_that_grpc_cannot_use_is_pointed_out(tmp_path, caplog, key_type, is_warned_of):
+    options = f"req -x509 -newkey {key_type} -nodes -subj /CN=audit -keyout server.key -out server.pem"
+    subprocess.run([require("openssl"), *options.split()], cwd=tmp_path, check=True)
+    load_tls(tmp_path)
+    assert ("gRPC senders may fail" in caplog.text) == is_warned_of
+
+
+@pytest.mark.parametrize("name", ["billing.example", "2001:db8::1"])
+def test_mutual_tls_names_the_reporter_and_keeps_others_out(tmp_path, authority, name):
+    config = TLS + f'client_ca_file = "ca.pem"\n[[access.callers]]\nname = "billing"\ncertificate = "{name}"\n'
     identity = {"CLIENT_CERTIFICATE": tmp_path / "client.pem", "CLIENT_KEY": tmp_path / "client.key"}
     with Receiver(tmp_path, config) as receiver:
         for transport in ("grpc", "http"):

@@ -1,8 +1,10 @@
 import os
 import shutil
+import signal
 import socket
 import stat
 import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -185,3 +187,23 @@ def test_service_resumes_when_a_really_full_disk_has_room(tmp_path):
             assert receiver.run("verify", "--lake").exit_code == 0
     finally:
         subprocess.run(["umount", tmp_path], check=True)
+
+
+WITH_HANGUP = "import os, signal, sys; signal.signal(signal.SIGHUP, signal.{}); os.execv(sys.argv[1], sys.argv[1:])"
+
+
+def test_a_hangup_drains_the_receiver_unless_it_runs_under_nohup(tmp_path):
+    receiver = Receiver(tmp_path)
+    receiver.prefix = [sys.executable, "-c", WITH_HANGUP.format("SIG_DFL")]
+    with receiver:
+        receiver.export(request(span()))
+        receiver.process.send_signal(signal.SIGHUP)
+        assert receiver.process.wait(60) == 0
+    assert len(receiver.sql("from spans")) == 1
+
+    receiver.prefix = [sys.executable, "-c", WITH_HANGUP.format("SIG_IGN")]
+    with receiver:
+        receiver.process.send_signal(signal.SIGHUP)
+        receiver.export(request(span()))
+        receiver.settle()
+        assert receiver.process.poll() is None

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import ssl
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,8 +12,7 @@ from google.protobuf import json_format
 from google.protobuf.message import Message
 from google.rpc import status_pb2
 
-from sealspan.config import Config, ConfigError
-from sealspan.config.access import TlsConfig
+from sealspan.config import Config
 from sealspan.config.values import Address
 from sealspan.errors import SealspanError, UnavailableError
 from sealspan.receiver.access import Access, Caller, ForbiddenError
@@ -28,6 +26,7 @@ from sealspan.receiver.replies import (
     acknowledgement,
     refusal_for,
 )
+from sealspan.receiver.tls import names_in, server_context
 from sealspan_processors.errors import MalformedRequestError
 
 EXPORT_WORKERS = 64
@@ -42,7 +41,7 @@ class HttpServer:
     def __init__(self, config: Config, ingest: Ingest, access: Access) -> None:
         self._ingest, self._access = ingest, access
         self._limit = config.receiver.max_request_bytes
-        self._tls = _tls_context(config.tls) if config.tls else None
+        self._tls = server_context(config.tls) if config.tls else None
         self.address = config.receiver.http
         self._workers = ThreadPoolExecutor(EXPORT_WORKERS, "export")
         self._inflating = ThreadPoolExecutor(1, "inflate")
@@ -101,9 +100,7 @@ class HttpServer:
         # Browsers name the page's origin on every POST, also after DNS rebinding. No SDK outside one does.
         if "Origin" in request.headers:
             raise ForbiddenError("requests from web pages are not accepted")
-        certificate = request.get_extra_info("peercert") or {}
-        names = [value for _, value in certificate.get("subjectAltName", ())]
-        names += [value for part in certificate.get("subject", ()) for key, value in part if key == "commonName"]
+        names = names_in(request.get_extra_info("peercert") or {})
         return self._access.authenticate(request.headers.get("Authorization"), names)
 
     async def _export(self, request: web.BaseRequest) -> Receipt:
@@ -159,20 +156,3 @@ def _reply(request: web.BaseRequest, message: Message, status: int = 200) -> web
         text = json_format.MessageToJson(message, indent=None)
         return web.Response(status=status, body=text.encode(), content_type=_JSON)
     return web.Response(status=status, body=message.SerializeToString(), content_type=_PROTOBUF)
-
-
-def _tls_context(tls: TlsConfig) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    try:
-        context.load_cert_chain(tls.cert_file, tls.key_file, password="")
-    except OSError as error:
-        raise ConfigError(
-            f"tls: {tls.cert_file} and {tls.key_file} are not a PEM certificate and its key: {error}"
-        ) from None
-    if tls.client_ca_file:
-        try:
-            context.load_verify_locations(tls.client_ca_file)
-        except OSError as error:
-            raise ConfigError(f"tls: {tls.client_ca_file} is not a PEM certificate: {error}") from None
-        context.verify_mode = ssl.CERT_REQUIRED
-    return context

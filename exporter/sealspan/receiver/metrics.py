@@ -16,3 +16,4 @@ STORE_FAILURES = Counter("sealspan_store_failures", "Failed writes to the store.
 JOURNAL_RECORDS = Gauge("sealspan_journal_records", "Records under the newest signed checkpoint.")
 LAKE_LAG = Gauge("sealspan_lake_lag_seconds", "Age of the oldest acknowledged data that queries cannot see yet.")
 FREE_BYTES = Gauge("sealspan_disk_free_bytes", "Free space on the store's file system.")
+TLS_EXPIRY = Gauge("sealspan_tls_expiry_timestamp_seconds", "When the certificate in use expires.", ["setting"])

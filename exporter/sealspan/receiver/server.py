@@ -32,7 +32,8 @@ def serve(layout: Layout, config: Config) -> None:
 
 async def _serve(layout: Layout, config: Config) -> None:
     stopping = asyncio.Event()
-    for signal_number in (signal.SIGTERM, signal.SIGINT):
+    hangup = [] if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else [signal.SIGHUP]  # nohup ignores it.
+    for signal_number in (signal.SIGTERM, signal.SIGINT, *hangup):
         asyncio.get_running_loop().add_signal_handler(signal_number, stopping.set)
 
     async with AsyncExitStack() as running:
