@@ -88,12 +88,16 @@ def test_pem_files_as_windows_saves_them(tmp_path, authority):
     assert reporters(receiver) == {"grpc": "local", "http": "local"}
 
 
-def test_an_expired_certificate_stops_the_start_and_a_good_one_shows_its_expiry(tmp_path, authority, caplog):
+def test_an_expired_certificate_stops_the_start_and_a_good_one_shows_its_expiry(
+    tmp_path, authority, caplog, monkeypatch
+):
     now, day = datetime.now(UTC).replace(microsecond=0), timedelta(days=1)
-    save(authority.issue_cert("127.0.0.1", not_after=now - day), tmp_path / "client")
-    with pytest.raises(ConfigError, match=r"client\.pem expired at"):
-        load_tls(tmp_path, 'client_ca_file = "client.pem"')
-    (tmp_path / "both.pem").write_bytes((tmp_path / "client.pem").read_bytes() + authority.cert_pem.bytes())
+    with monkeypatch.context() as patch:
+        patch.setattr(trustme, "DEFAULT_EXPIRY", now - day)
+        trustme.CA().cert_pem.write_to_path(tmp_path / "old.pem")
+    with pytest.raises(ConfigError, match=r"old\.pem expired at"):
+        load_tls(tmp_path, 'client_ca_file = "old.pem"')
+    (tmp_path / "both.pem").write_bytes((tmp_path / "old.pem").read_bytes() + authority.cert_pem.bytes())
     load_tls(tmp_path, 'client_ca_file = "both.pem"')
     assert not caplog.text
 

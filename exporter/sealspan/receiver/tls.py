@@ -3,8 +3,8 @@
 import ipaddress
 import logging
 import ssl
+import time
 from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -32,15 +32,14 @@ def server_context(tls: TlsConfig) -> ssl.SSLContext:
         raise ConfigError(
             f"tls: {tls.cert_file} and {tls.key_file} are not a PEM certificate and its key: {error}"
         ) from None
-    own = _certificates(tls.cert_file)[0]
-    _check_dates("cert_file", tls.cert_file, own)
+    own = x509.load_pem_x509_certificate(read_pem(tls.cert_file))
+    _check_expiry("cert_file", tls.cert_file, own.not_valid_after_utc.timestamp())
+    if (begins := own.not_valid_before_utc.timestamp()) > time.time():  # It may be only this machine's clock.
+        log.warning("tls: %s is not valid before %s", tls.cert_file, _shown(begins))
     if not _suits_grpc(own):
         log.warning("tls: gRPC senders may fail to connect: the key in %s is not RSA, P-256 or P-384", tls.cert_file)
     if tls.client_ca_file:
-        longest_valid = max(_certificates(tls.client_ca_file), key=lambda each: each.not_valid_after_utc)
-        _check_dates("client_ca_file", tls.client_ca_file, longest_valid)
-        context.load_verify_locations(tls.client_ca_file)
-        context.verify_mode = ssl.CERT_REQUIRED
+        _require_clients_of(tls.client_ca_file, context)
     return context
 
 
@@ -51,21 +50,24 @@ def names_in(peer_certificate: Mapping[str, Any]) -> Iterator[str]:
     yield from (name for part in peer_certificate.get("subject", ()) for key, name in part if key == "commonName")
 
 
-def _certificates(path: Path) -> list[x509.Certificate]:
+def _require_clients_of(ca_file: Path, context: ssl.SSLContext) -> None:
     try:
-        return x509.load_pem_x509_certificates(read_pem(path))
-    except (OSError, ValueError) as error:
-        cause = error.strerror if isinstance(error, OSError) else "it is not a PEM certificate"
-        raise ConfigError(f"tls: {path} cannot be read: {cause}") from None
+        context.load_verify_locations(ca_file)
+    except OSError as error:
+        raise ConfigError(f"tls: {ca_file} is not a PEM certificate: {error}") from None
+    context.verify_mode = ssl.CERT_REQUIRED
+    if ends := [ssl.cert_time_to_seconds(str(authority["notAfter"])) for authority in context.get_ca_certs()]:
+        _check_expiry("client_ca_file", ca_file, max(ends))
 
 
-def _check_dates(setting: str, path: Path, certificate: x509.Certificate) -> None:
-    now, begins, ends = datetime.now(UTC), certificate.not_valid_before_utc, certificate.not_valid_after_utc
-    if ends < now:
-        raise ConfigError(f"tls: {path} expired at {ends:%Y-%m-%dT%H:%M:%SZ}, so no sender could connect: renew it")
-    if begins > now:  # Time mends this, and it may be only this machine's clock.
-        log.warning("tls: %s is not valid before %s", path, f"{begins:%Y-%m-%dT%H:%M:%SZ}")
-    metrics.TLS_EXPIRY.labels(setting).set(ends.timestamp())
+def _check_expiry(setting: str, path: Path, ends: float) -> None:
+    if ends < time.time():
+        raise ConfigError(f"tls: {path} expired at {_shown(ends)}, so no sender could connect: renew it")
+    metrics.TLS_EXPIRY.labels(setting).set(ends)
+
+
+def _shown(seconds: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
 def _suits_grpc(certificate: x509.Certificate) -> bool:
