@@ -133,13 +133,30 @@ def test_a_restored_writer_is_stopped_by_the_directory(tmp_path):
         writer.open()
 
 
-def test_a_directory_that_has_lost_its_checkpoint_is_pointed_out_at_start(tmp_path, caplog):
+@pytest.mark.parametrize("lose", [os.unlink, lambda checkpoint: shutil.rmtree(checkpoint.parent)])
+def test_a_directory_that_has_lost_its_checkpoint_is_an_outage_until_it_is_given_up(tmp_path, caplog, lose):
     writer = Writer(tmp_path, DIRECTORY)
     writer.write()
     writer.publish()
-    writer.outside.unlink()
+    lose(writer.outside)
     writer.write()
     assert "is it mounted?" in caplog.text
+    assert "is it mounted?" in str(writer.publish()["directory"])
+    assert not writer.outside.exists()
+    assert verify(writer.data)["publishing"].startswith("directory failing since ")
+
+    (writer.layout.witnessed / "directory.path").unlink()
+    assert not writer.publish()
+    assert load_checkpoint(writer.outside).size == writer.journal.size
+
+
+def test_another_directory_can_be_configured(tmp_path):
+    writer = Writer(tmp_path, DIRECTORY)
+    writer.write()
+    writer.publish()
+    writer.configure(DIRECTORY.replace("outside", "elsewhere"))
+    assert not writer.publish()
+    assert (tmp_path / "elsewhere" / "checkpoint").read_bytes() == writer.outside.read_bytes()
 
 
 @pytest.mark.parametrize(("appended", "error"), [(1, BehindError), (3, ForkedError), (4, ForkedError)])
@@ -342,6 +359,7 @@ def test_destinations_that_were_down_during_pruning_catch_up(tmp_path, flaky, se
     ("url", "key", "complaint"),
     [
         ("witness.example", None, r"publish.witnesses\[0\]: url must begin with https://"),
+        ("https://witness.example:99999", None, r"publish.witnesses\[0\]: Port out of range"),
         ("http://[", None, r"publish.witnesses\[0\]"),
         ("https://witness.example", "witness.example", "not a key"),
         ("https://witness.example", Signer.generate("log").verifier, "is a log's key"),

@@ -51,5 +51,5 @@ class PublishConfig(Section, frozen=True):
 
 def _check_url(url: str) -> None:
     parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname:
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:  # Reading the port checks it.
         raise ValueError("url must begin with https:// or http:// and name a host")

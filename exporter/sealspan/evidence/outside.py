@@ -53,11 +53,12 @@ Tied = Sequence[tuple[Checkpoint, bytes | None]]
 
 
 def gather(layout: Layout, head: Checkpoint, covering: int | None = None) -> list[Attestation]:
-    """Each witness's newest cosignature, and every timestamp or only the first that covers record `covering`."""
+    """Each witness's newest cosignature, and every timestamp, or only the first and the last over record `covering`."""
     files = WitnessedFiles(layout.witnessed)
     tokens = files.token_paths()
     if covering is not None:
-        tokens = [path for path in tokens if int(path.stem) > covering][:1] or tokens[-1:]
+        # The first proves the most. The last is from the authority in use, whose certificate a verifier can get.
+        tokens = sorted({*[path for path in tokens if int(path.stem) > covering][:1], *tokens[-1:]})
     found: list[tuple[Checkpoint, bytes | None]] = [(read_checkpoint(path), None) for path in files.cosigned_paths()]
     found += [(read_checkpoint(path.with_suffix(".checkpoint")), path.read_bytes()) for path in tokens]
     attestations = []
@@ -94,19 +95,24 @@ def check_store_outside(
 
 def check_outside(
     attestations: Sequence[Attestation], head: Checkpoint, history: History, trust: OutsideTrust, verdict: Verdict
-) -> None:
-    """Add the verdict's lines on outsiders, or raise. Pure. `head` and `history` must already be verified."""
+) -> dict[str, int]:
+    """Add the verdict's lines on outsiders, or raise. Pure. `head` and `history` must already be verified.
+
+    Return how many records each kind of outsider that was asked for has signed.
+    """
+    signed = {}
     if trust.logs and not any(key in trust.logs for _, key in history.keys):
         raise UnknownSignerError("none of this journal's keys is a log in the witness policy")
     tied = [(_tie(attestation, head, history), attestation.timestamp) for attestation in attestations]
     if trust.quorum:
-        _check_witnesses(tied, head, trust.quorum, trust.since, verdict)
+        signed["witnesses"] = _check_witnesses(tied, head, trust.quorum, trust.since, verdict)
     elif any(len(checkpoint.note.signatures) > 1 for checkpoint, _ in tied):
         verdict.details["witnesses"] = "not checked: there are cosignatures, so give the keys with --witness"
     if trust.authorities:
-        _check_timestamps(tied, head, trust.authorities, verdict)
+        signed["timestamps"] = _check_timestamps(tied, head, trust.authorities, verdict)
     elif any(token is not None for _, token in tied):
         verdict.details["timestamps"] = "not checked: there are some, so name the authority with --timestamp-cert"
+    return signed
 
 
 def _tie(attestation: Attestation, head: Checkpoint, history: History) -> Checkpoint:
@@ -128,7 +134,7 @@ def _tie(attestation: Attestation, head: Checkpoint, history: History) -> Checkp
     return checkpoint
 
 
-def _check_witnesses(tied: Tied, head: Checkpoint, quorum: Quorum, since: datetime | None, verdict: Verdict) -> None:
+def _check_witnesses(tied: Tied, head: Checkpoint, quorum: Quorum, since: datetime | None, verdict: Verdict) -> int:
     verdict.details["witnesses"] = "quorum not met"
     cosigned: dict[Verifier, Reach] = {}
     for number, witness in enumerate(quorum.witnesses(), 1):
@@ -150,6 +156,7 @@ def _check_witnesses(tied: Tied, head: Checkpoint, quorum: Quorum, since: dateti
             f"checked against witnesses, up to record {reach.size - 1}: "
             f"removal of records written after {_shown(reach.time)} does not show"
         )
+    return reach.size
 
 
 def _reaches(tied: Tied, head: Checkpoint, witness: Verifier) -> Iterator[Reach]:
@@ -158,7 +165,7 @@ def _reaches(tied: Tied, head: Checkpoint, witness: Verifier) -> Iterator[Reach]
             yield Reach(min(checkpoint.size, head.size), time)
 
 
-def _check_timestamps(tied: Tied, head: Checkpoint, authorities: "Authorities", verdict: Verdict) -> None:
+def _check_timestamps(tied: Tied, head: Checkpoint, authorities: "Authorities", verdict: Verdict) -> int:
     from sealspan.journal.witness.timestamp import ForeignAuthorityError  # Needs an extra.
 
     verdict.details["timestamps"] = "not valid"
@@ -180,6 +187,7 @@ def _check_timestamps(tied: Tied, head: Checkpoint, authorities: "Authorities", 
         + ", ".join(f"up to record {stamp.size - 1} existed by {_shown(stamp.time)}" for stamp in ends)
         + (f"; {foreign} from other authorities do not count" if foreign else "")
     )
+    return max(stamps).size
 
 
 def _shown(time: datetime) -> str:

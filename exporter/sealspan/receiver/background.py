@@ -1,6 +1,7 @@
 """Work that runs beside ingest, and whose trouble never holds it up."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -21,6 +22,8 @@ class Job:
     interval: float
     run: Callable[[], None]
     last_round: bool = True
+    retry_interval: float = math.inf
+    """The longest pause after a call that fails."""
 
 
 class Background:
@@ -39,18 +42,21 @@ class Background:
             thread.join(max(deadline - time.monotonic(), 0))
 
     def _repeat(self, job: Job) -> None:
-        _attempt(job)
-        while not self._stopping.wait(job.interval):
-            _attempt(job)
+        pause = _attempt(job)
+        while not self._stopping.wait(pause):
+            pause = _attempt(job)
         if job.last_round:
             _attempt(job)
 
 
-def _attempt(job: Job) -> None:
+def _attempt(job: Job) -> float:
+    """Return the pause before the next call."""
     try:
         job.run()
     except Exception as error:
         log.error("%s failed, and will be tried again: %s", job.name, cause_of(error))
+        return min(job.interval, job.retry_interval)
+    return job.interval
 
 
 def cause_of(error: Exception) -> str:

@@ -45,7 +45,8 @@ class WouldForkError(SealspanError):
 def publishing_jobs(layout: Layout, config: Config) -> list[Job]:
     """One job for each destination, so that none waits for another."""
     files, publish = WitnessedFiles(layout.witnessed), config.publish
-    timed: list[tuple[Destination, float]] = [(d, publish.interval.total_seconds()) for d in _keepers(files, publish)]
+    usual = publish.interval.total_seconds()
+    timed: list[tuple[Destination, float]] = [(keeper, usual) for keeper in _keepers(files, publish)]
     if stamps := publish.timestamps:
         authority = Timestamps(files, stamps.url, stamps.certificate, publish.timeout.total_seconds())
         timed.append((authority, stamps.interval.total_seconds()))
@@ -54,7 +55,10 @@ def publishing_jobs(layout: Layout, config: Config) -> list[Job]:
     for path in set(files.trouble_paths()) - {destination.trouble_path for destination, _ in timed}:
         durable.remove(path)
     key_path = config.signing_key_path(layout)
-    return [Job(f"publishing to {d.name}", interval, _Publisher(layout, key_path, d).run) for d, interval in timed]
+    return [
+        Job(f"publishing to {d.name}", interval, _Publisher(layout, key_path, d).run, retry_interval=usual)
+        for d, interval in timed
+    ]
 
 
 class _Publisher:
@@ -140,8 +144,6 @@ def _ask(keepers: Sequence[Directory | Witness], tree: Tree, seconds: float) -> 
                 held.append(checkpoint)
                 if (noted := read_trouble(keeper.trouble_path)) and noted.conflict:
                     durable.remove(keeper.trouble_path)
-            elif keeper.copy_path.exists():
-                log.warning("publish.directory holds no checkpoint, though one was published: is it mounted?")
         except OtherJournalError as error:
             raise SealspanError(f"publish.directory: {error}. Restore that journal, or name a new directory") from None
         except ConflictError as error:

@@ -1,3 +1,4 @@
+import json
 import subprocess
 from datetime import UTC, datetime
 
@@ -9,7 +10,7 @@ from sealspan.journal.witness.timestamp import Authorities, BadTimestampError, F
 from tests.support.otlp import action, build_store, request
 from tests.support.outsiders import OpensslAuthority, Service
 from tests.support.publishing import Writer, verify
-from tests.support.receiver import cli
+from tests.support.receiver import Receiver, cli, eventually
 from tests.support.tools import require, vectors
 
 
@@ -110,10 +111,49 @@ def test_timestamps_reach_the_verdict_of_a_store_and_a_bundle(tmp_path, authorit
     key, bundle = tmp_path / "journal.vkey", tmp_path / "bundle.zip"
     key.write_text(str(writer.journal.history.key))
     assert cli("export", "--data", writer.data, "--action", "deploy-2", "-o", bundle).exit_code == 0
-    assert verify(bundle, "--key", key, *pin)["timestamps"].startswith("1 valid; up to record 4 existed by")
+    assert verify(bundle, "--key", key, *pin)["timestamps"].startswith("2 valid; up to record 4 existed by")
 
     with OpensslAuthority(tmp_path / "other", "Other stamps") as other:
         verdict = verify(writer.data, "--timestamp-cert", other.certificate)
     assert verdict["exit"] == 1 and "3 are from another" in verdict["problem"]
     tokens[0].write_bytes(tokens[1].read_bytes())
     assert verify(writer.data, *pin)["exit"] == 1
+
+
+def exported(writer, action_id):
+    """A bundle, and the option that names its key."""
+    key, bundle = writer.folder / "journal.vkey", writer.folder / f"{action_id}.zip"
+    key.write_text(str(writer.journal.history.key))
+    assert cli("export", "--data", writer.data, "--action", action_id, "-o", bundle).exit_code == 0
+    return bundle, "--key", key
+
+
+@pytest.mark.peers
+def test_a_bundle_verifies_under_the_first_authority_and_the_present_one(tmp_path, authority):
+    writer = Writer(tmp_path, authority.config())
+    with OpensslAuthority(tmp_path / "other", "Other stamps") as successor:
+        for trace, stamping in enumerate((authority, successor), 1):
+            writer.configure(stamping.config())
+            build_store(writer.data, request(action(f"deploy-{trace}", trace=trace)))
+            assert not writer.publish()
+    bundle = exported(writer, "deploy-1")
+    assert [verify(*bundle, "--timestamp-cert", each.certificate)["exit"] for each in (authority, successor)] == [0, 0]
+
+
+@pytest.mark.peers
+def test_a_timestamp_from_before_a_bundles_actions_decides_nothing(tmp_path, authority):
+    writer = Writer(tmp_path, authority.config())
+    writer.write()
+    assert not writer.publish()
+    build_store(writer.data, request(action("late")))
+    result = cli("verify", *exported(writer, "late"), "--timestamp-cert", authority.certificate, "--format", "json")
+    assert (result.exit_code, json.loads(result.stdout)["result"]) == (2, "INCONCLUSIVE")
+
+
+@pytest.mark.peers
+def test_a_timestamp_that_fails_is_asked_for_again_before_its_hour_is_up(tmp_path, authority, monkeypatch):
+    failures, answer = [(503, b"")], authority.answer
+    monkeypatch.setattr(authority, "answer", lambda body: failures.pop() if failures else answer(body))
+    with Receiver(tmp_path, '[publish]\ninterval = "0.1s"\n' + authority.config()) as receiver:
+        eventually(lambda: list(receiver.data.rglob("*.tsr")))
+    assert "it answered 503" in receiver.log.read_text()

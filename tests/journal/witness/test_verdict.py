@@ -64,6 +64,19 @@ def test_the_verdict_says_how_far_a_quorum_reaches(target, witnesses):
     assert verify(*target)["witnesses"].startswith("not checked")
 
 
+def test_a_bundle_says_when_the_witnesses_end_before_its_actions(writer, witnesses):
+    def verdict_on(name, *selection):
+        bundle = writer.folder / name
+        assert cli("export", "--data", writer.data, *selection, "-o", bundle).exit_code == 0
+        return cli("verify", bundle, "--key", writer.folder / "journal.vkey", *witness_flags(witnesses[1]))
+
+    covered, late = (verdict_on(f"{number}.zip", "--action", f"deploy-{number}") for number in (1, 2))
+    assert (covered.exit_code, "this bundle's actions" in covered.stdout) == (0, False)
+    assert (late.exit_code, "cover none of this bundle's actions, which begin at record 5" in late.stdout) == (2, True)
+    mixed = verdict_on("all.zip", "--all")
+    assert (mixed.exit_code, "this bundle's actions go on to record 5" in mixed.stdout) == (0, True)
+
+
 def test_a_policy_file_names_the_log_and_the_quorum(target, writer, witnesses):
     policy = writer.folder / "policy"
     rules = "".join(f"witness {w.key.name} {w.key}\n" for w in witnesses) + "group g 2 a.example b.example c.example\n"

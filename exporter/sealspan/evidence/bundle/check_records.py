@@ -50,6 +50,8 @@ class RecordCheck:
     first_seq: int = 0
     last_seq: int = -1
     retained_from: int = 0
+    actions: range = range(0)
+    """From the first action record to the last."""
     keys: History = field(default_factory=History)
     history: History = field(default_factory=History)
     approvals: ApprovalChecker = field(default_factory=ApprovalChecker)
@@ -79,6 +81,8 @@ class RecordCheck:
                 self._note_missing_body(record, is_neighbour=record.seq in neighbours)
             self._note_key(record, line)
             is_withheld = record.body_json is None and record.seq in neighbours
+            if record.kind == "action" and not is_withheld:
+                self.actions = range(self.actions.start if self.actions else record.seq, record.seq + 1)
             self._has_meaning.append(not is_withheld and _has_meaning(record))
             self.first_seq = self.first_seq if previous else record.seq
             self.count, self.last_seq, previous = self.count + 1, record.seq, record

@@ -93,7 +93,8 @@ def _verify_journal(
         verdict.details["spans"] = str(counts)
 
         attestations = _read_attestations(archive, folder)
-        check_outside(attestations, checkpoint, records.keys, trust.outside, verdict)
+        signed = check_outside(attestations, checkpoint, records.keys, trust.outside, verdict)
+        _note_unsigned_actions(signed, records.actions, verdict)
         _check_outside_checkpoints(outside, attestations, records, verdict)
         if keeper:
             keeper.add_journal(records)
@@ -121,6 +122,17 @@ def _read_attestations(archive: Archive, folder: Folder) -> list[Attestation]:
         return msgspec.json.decode(archive.read(folder / ATTESTATIONS), type=list[Attestation])
     except (ValueError, RecursionError):
         raise AlteredBundleError(f"{folder / ATTESTATIONS} is not a list of attestations") from None
+
+
+def _note_unsigned_actions(signed: dict[str, int], actions: range, verdict: Verdict) -> None:
+    for outsiders, size in signed.items():
+        if actions and size <= actions.start:
+            verdict.undecided = (
+                f"the {outsiders} cover none of this bundle's actions, which begin at record {actions.start}: "
+                "ask for a bundle made once they have caught up"
+            )
+        elif size < actions.stop:
+            verdict.details[outsiders] += f"; this bundle's actions go on to record {actions[-1]}"
 
 
 def _check_outside_checkpoints(

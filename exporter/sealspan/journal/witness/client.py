@@ -91,5 +91,9 @@ def post(url: str, body: bytes, timeout: float, content_type: str = "text/plain;
             return response.status_code, reply
     except requests.Timeout:
         raise UnavailableError(f"it did not answer within {timeout:g} s") from None
+    except requests.exceptions.SSLError:
+        raise UnavailableError(
+            "TLS failed: if its certificate is from a private authority, set REQUESTS_CA_BUNDLE"
+        ) from None
     except requests.RequestException as error:
         raise UnavailableError(f"it cannot be reached ({type(error).__name__})") from None

@@ -30,13 +30,19 @@ class Destination(ABC):
 class Directory(Destination):
     def __init__(self, files: WitnessedFiles, path: Path) -> None:
         super().__init__(files, "directory", "directory")
-        self._path = path / "checkpoint"
+        self._path, self._note_path = path / "checkpoint", files.directory_note_path
+        self._note = bytes(path.absolute())
 
     def compare(self, tree: Tree) -> Checkpoint | None:
         """The checkpoint that it holds, which the tree extends."""
         try:
             held = read_checkpoint(self._path)
         except FileNotFoundError:
+            if self._was_used():  # Writing now could put a forked history on the disk under a missing mount.
+                raise UnavailableError(
+                    f"{self._path} was published and is gone: is it mounted? "
+                    f"If it is lost for good, delete {self._note_path}"
+                ) from None
             return None
         tree.check_extends(held)
         return held
@@ -44,7 +50,12 @@ class Directory(Destination):
     def _deliver(self, tree: Tree) -> str:
         self.compare(tree)
         keep(self._path, str(tree.checkpoint).encode())
+        if not self._was_used():
+            keep(self._note_path, self._note)
         return str(tree.checkpoint)
+
+    def _was_used(self) -> bool:
+        return self._note_path.exists() and self._note_path.read_bytes() == self._note
 
 
 class Witness(Destination):

@@ -28,6 +28,11 @@ class WitnessedFiles:
     def pruned_hashes_path(self) -> Path:
         return self.path / "pruned-hashes.json"
 
+    @property
+    def directory_note_path(self) -> Path:
+        """Names the directory that was last published to."""
+        return self.path / "directory.path"
+
     def checkpoint_path(self, destination_id: str) -> Path:
         """The newest checkpoint that a destination took, with its cosignature if it gave one."""
         return self.path / f"{destination_id}.checkpoint"
