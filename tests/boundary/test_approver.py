@@ -187,6 +187,11 @@ def test_the_example_runs(audit, site):
             [{"op": "replace", "path": "/data/dsn", "value": "d2FsbnV0"}],
             [{"op": "replace", "path": "/data/dsn", "value": "[REDACTED:secret]"}],
         ),
+        (
+            "v1/secret/data/hook",
+            {"description": "for https://chat.example/hooks/Zq7vXk2LmN9pRt4WyB6cHd8J"},
+            {"description": "for https://chat.example/hooks/Zq7v[REDACTED:path]"},
+        ),
         ("namespaces/prod/configmaps/db", {"data": {"pool": "small"}}, {"data": {"pool": "small"}}),
     ],
 )

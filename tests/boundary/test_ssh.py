@@ -115,6 +115,7 @@ def test_a_command_with_no_exit_status_may_have_run(audit, executor, host, comma
         host.client(executor).run("db-1", command, timeout=1)
     assert audit.states(action_id_of(caught.value)) == ["planned", "sent", state]
     assert host.commands()[-1]["command"] == command
+    assert ("had not ended after 1 s, and may still be running" in str(caught.value)) == (state == "timeout")
 
 
 def test_an_unknown_host_key_or_a_wrong_identity_sends_nothing(audit, executor, host, tmp_path):

@@ -2,8 +2,9 @@
 
 import asyncio
 import contextvars
-from collections.abc import Coroutine, Mapping
+from collections.abc import AsyncIterator, Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -175,7 +176,7 @@ class _Exchange:
         settings = dict(self._settings)
         if self._credential:
             settings["client_keys"] = [await asyncio.to_thread(_load_key, self._credential)]
-        async with asyncio.timeout(self._timeout):
+        async with self._time_limit():
             try:
                 connection = await asyncssh.connect(**settings)
             except asyncssh.PermissionDenied as error:
@@ -202,6 +203,19 @@ class _Exchange:
 
     async def discard(self, result: SSHResult) -> None:
         return None
+
+    @asynccontextmanager
+    async def _time_limit(self) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(self._timeout):
+                yield
+        except TimeoutError as error:
+            if error.args:  # The system's own, which says why.
+                raise
+            after = f"after {self._timeout:g} s"
+            if self._command_left:
+                raise TimeoutError(f"the command had not ended {after}, and may still be running") from None
+            raise TimeoutError(f"there was no SSH connection {after}, so the command was not sent") from None
 
     def _outcome(self, outcome: Outcome) -> Outcome:
         return replace(outcome, host_key_fingerprint=self._fingerprint)

@@ -34,6 +34,7 @@ def random_segments(scan: Scan) -> None:
 
 def stored_values(scan: Scan) -> None:
     """The body of a write to a store of secrets, where a value can have any key."""
+    random_segments(scan)
     for key, start, end in string_members(scan.text, 0, len(scan.text)):
         if key not in _DESCRIBING:
             scan.cut(start, end, RULE)
