@@ -32,4 +32,5 @@ BUILT_IN = (
     *statements.DETECTORS,
     *personal.DETECTORS,
     *messages.DETECTORS,
+    neighbours.SHORTENED_INPUT,
 )

@@ -2,7 +2,7 @@
 
 import re
 
-from sealspan_processors.redact.detectors.named import LOOKUP, mask_value, name_at
+from sealspan_processors.redact.detectors.named import LOOKUP, RULE, mask_value, name_at
 from sealspan_processors.redact.extents import GAP, argument
 from sealspan_processors.redact.names import Sensitivity, words
 from sealspan_processors.redact.scan import MEMBER_BREAK, Detector, Scan
@@ -83,6 +83,20 @@ def _rejected_input(scan: Scan, hit: int, hit_end: int) -> int:
     """Pydantic names the field on one line, and quotes its value on the next."""
     sensitivity = name_at(scan, hit)[2]
     return max(hit_end, mask_value(scan, *argument(scan.text, hit_end, ""), sensitivity))
+
+
+_SHORTENED = re.compile(
+    r"""(?:(?!input_type=).){1,100}?\.\.\.(.{1,100}?)(?:\\{0,31}["'\])}]){0,8}(?:, input_type=|[\r\n]|\Z)"""
+)
+
+
+def _shortened_input(scan: Scan, _hit: int, hit_end: int) -> int:
+    """Pydantic drops the middle of a long value, and with it the name or prefix that would have given the end away."""
+    shortened = _SHORTENED.match(scan.text, hit_end)
+    return scan.cut(*shortened.span(1), RULE) if shortened else hit_end
+
+
+SHORTENED_INPUT = Detector(", input_value=", _shortened_input)
 
 
 def detectors(name: str) -> tuple[Detector, ...]:
