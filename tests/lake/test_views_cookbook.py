@@ -22,8 +22,8 @@ ANSWERS = [
     [("act_deploy", "release-approver", "approved", "declared")],
     [("act_purge", "approval_missing")],
     [("prod.example", "ops-deploy", ["publish_release", "deploy"], 1)],
-    [("act_deploy", "prod.example", "deploy")],
-    [("act_deploy", "deploy", "ok", "completed", 500)],
+    [("act_deploy", "prod.example", "publish_release")],
+    [("act_deploy", "publish_release reported success, but POST prod.example:443 ended in HTTP 500")],
     [("model.example", "model_call", "run_release"), ("prod.example", "action", "run_release")],
 ]
 
@@ -32,8 +32,8 @@ ANSWERS = [
 def data(tmp_path_factory):
     release = Work("release", {"root_run_id": "run_release"})(
         Work("chat", {"gen_ai.operation.name": "chat"})(http("https://model.example/v1/chat")),
-        tool("publish_release")(
-            tool("deploy", {"gen_ai.tool.call.arguments": '{"environment": "staging"}'})(
+        tool("publish_release", {"gen_ai.tool.call.arguments": '{"environment": "staging"}'})(
+            tool("deploy", failed=True)(
                 approval("act_deploy"),
                 declared("act_deploy", "timeout", PROD),
                 declared("act_deploy", "completed", PROD | {"outcome.http_status": 500}),
