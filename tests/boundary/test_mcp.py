@@ -7,16 +7,20 @@ import secrets
 import sys
 from contextlib import asynccontextmanager
 
+import anyio
 import fastmcp
 import httpx2
 import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
+from mcp.server.mcpserver import MCPServer
 
-from sealspan.boundary import local_call, run, run_meta
+from sealspan.boundary import action, local_call, run, run_meta
 from sealspan.boundary.mcp import ClientMiddleware
+from sealspan.boundary.requests import recorded_session
 from sealspan.boundary.tracing import current_parent
 from tests.boundary.support import PROGRAMS, program, states
+from tests.support.receiver import eventually
 
 pytestmark = pytest.mark.usefixtures("traced")
 both_libraries = pytest.mark.parametrize("library", ["official", "fastmcp"])
@@ -183,3 +187,26 @@ def test_fastmcps_own_client_and_a_tool_that_calls_another(audit, site, http_ser
         record = audit.bodies(asyncio.run(call())[0])[-1]
     assert (record["root_run_id"], record["tool_chain"]) == (run_id, ["release", "deploy"])
     assert handoff_above(audit, record)["attributes"]["gen_ai.tool.name"] == "release"
+
+
+@both_libraries
+def test_a_cancelled_synchronous_tool_withdraws_its_request_for_approval(audit, executor, site, library):
+    server, plans = MCPServer("tools") if library == "official" else fastmcp.FastMCP("tools"), []
+
+    @server.tool()
+    def release() -> None:
+        with action() as plan:
+            plans.append(plan)
+            recorded_session(executor, credential=site.credential("guarded")).post(site.url())
+
+    async def cancel_while_waiting():
+        async with (Client if library == "official" else fastmcp.Client)(server) as client:
+            async with anyio.create_task_group() as calls:
+                calls.start_soon(client.call_tool, "release", {})
+                await asyncio.to_thread(eventually, lambda: plans and audit.bodies(plans[0].action_id))
+                calls.cancel_scope.cancel()
+            await asyncio.to_thread(eventually, lambda: "refused" in audit.states(plans[0].action_id))
+
+    asyncio.run(cancel_while_waiting())
+    assert audit.bodies(plans[0].action_id)[-1]["outcome"] == {"state": "refused", "reason": "cancelled"}
+    assert not site.received()

@@ -1,7 +1,9 @@
 """The core is written once, as coroutines. A runtime decides whether they block or yield."""
 
 import asyncio
+import contextlib
 import contextvars
+import sys
 import time
 from collections.abc import Callable, Coroutine
 from typing import Any, Protocol, TypeVar, cast
@@ -22,6 +24,16 @@ class Blocking:
 
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
+        if "anyio" in sys.modules:
+            _stop_if_cancelled()
+
+
+def _stop_if_cancelled() -> None:
+    """MCP servers run a synchronous tool in an AnyIO thread, which learns only by asking that its caller gave up."""
+    with contextlib.suppress(ImportError, RuntimeError):  # AnyIO is older than 4.1, or this is not its thread.
+        from anyio.from_thread import check_cancelled
+
+        check_cancelled()
 
 
 class Asyncio:
