@@ -202,3 +202,61 @@ def test_wrong_settings_are_named(fleet):
         fleet.uploader(store, expected=["b"])
     with pytest.raises(StorageError, match="AccessDenied"):
         fleet.uploader(store, identity="reader").run()
+
+
+def test_a_fork_stays_unpublished_once_pruning_has_hidden_it(fleet):
+    fleet.shard("a")
+    fleet.close_shards()
+    shutil.copytree(fleet.folder / "a", fleet.folder / "restored")
+    send(original := fleet.shard("a"), action("real"))
+    fleet.publish(original)
+    period = Duration(seconds=0.001)
+    restored = fleet.shard("a", folder="restored", retention=RetentionConfig(journal=period, lake=period))
+    with pytest.raises(SealspanError, match="a longer history"):
+        fleet.publish(restored)
+    send(restored, *(action(f"act-{number}") for number in range(600)))
+    time.sleep(0.01)
+    assert "begins at record 512" in carry_out(restored, ApplyRetention())
+    with pytest.raises(SealspanError, match="does not continue"):
+        fleet.publish(restored)
+    assert fleet.column(ACTIONS) == ["real"]
+
+
+def test_spans_that_a_shard_has_lost_stay_in_the_bucket_until_they_are_given_up(fleet):
+    send(store := fleet.shard("a"), span("only copy"))
+    fleet.publish(store)
+    fleet.close_shards()
+    shutil.rmtree(store.layout.lake)
+    send(store := fleet.shard("a"), span("later", trace=2))
+    with pytest.raises(SealspanError, match="spans that this store has lost"):
+        fleet.publish(store)
+    assert fleet.column("select name from spans") == ["only copy"]
+    fleet.s3.delete(*fleet.objects("shard.json"))
+    fleet.publish(store)
+    assert fleet.column("select name from spans") == ["later"]
+
+
+def test_a_damaged_lake_file_is_published_only_once_it_is_repaired(fleet):
+    fleet.publish(store := fleet.shard("a"))
+    send(store, span("kept"))
+    store.flush()
+    [path] = store.layout.lake.glob("spans/date=*/*.parquet")
+    sound = path.read_bytes()
+    path.write_bytes(sound[:100])
+    with pytest.raises(SealspanError, match=f"{path.name} cannot be read"):
+        fleet.publish(store)
+    assert fleet.column("select name from spans") == []
+    path.write_bytes(sound)
+    fleet.publish(store)
+    assert fleet.column("select name from spans") == ["kept"]
+
+
+def test_a_query_answers_from_the_lake_files_that_are_left(fleet):
+    store = fleet.shard("a")
+    for number, name in enumerate(("deleted", "kept"), 1):
+        send(store, span(name, trace=number))
+        fleet.publish(store)
+    fleet.s3.delete(min(fleet.objects("/spans/date=")))
+    result = fleet.run("sql", "select name from spans", "--format", "json")
+    assert (result.exit_code, json.loads(result.stdout)) == (1, [{"name": "kept"}])
+    assert ".parquet is missing" in result.stderr

@@ -8,6 +8,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from msgspec.structs import replace
+
 from sealspan import times
 from sealspan.errors import CheckFailedError, SealspanError, UnavailableError
 from sealspan.journal.checkpoint import Checkpoint
@@ -79,7 +81,9 @@ class _Shard:
         for part in (store.journal, store.lake):
             part.mkdir(parents=True)
         JournalFiles(store.journal).checkpoint_path.write_bytes(index.checkpoint.encode())
-        write_manifest(store.lake, index.manifest)
+        # Queries answer from the files that are there. Verification must see what should be.
+        files = [file for file in index.manifest.files if with_journal or self._cached(f"lake/{file.path}")]
+        write_manifest(store.lake, replace(index.manifest, files=tuple(files)))
         for path, name in objects.items():
             if cached := self._cached(name):
                 (store.root / path).parent.mkdir(parents=True, exist_ok=True)

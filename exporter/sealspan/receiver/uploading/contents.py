@@ -1,4 +1,4 @@
-"""The objects that stand for a journal at one checkpoint. No key or unsigned byte is among them."""
+"""The objects that stand for a store at one checkpoint. No key or unsigned byte is among them."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -10,6 +10,8 @@ from typing import NamedTuple
 from sealspan import durable
 from sealspan.journal.chain import check_stretch
 from sealspan.journal.reader import JournalReader
+from sealspan.lake.manifest import TABLES, LakeFile, Manifest, empty_file
+from sealspan.lake.writer import read_file
 from sealspan.layout import Layout
 
 
@@ -34,6 +36,13 @@ def journal_uploads(layout: Layout, journal: JournalReader) -> Iterator[Upload]:
             yield _upload(layout, path, content, partial(bytes, content))
 
 
+def lake_uploads(layout: Layout, manifest: Manifest) -> Iterator[Upload]:
+    for path in map(empty_file, TABLES):
+        yield Upload(f"lake/{path}", f"lake/{path}", (layout.lake / path).read_bytes)
+    for file in manifest.files:
+        yield Upload(f"lake/{file.path}", f"lake/{file.path}", partial(_checked_rows, layout.lake, file))
+
+
 def _upload(layout: Layout, path: Path, version: bytes, read: Callable[[], bytes]) -> Upload:
     relative = path.relative_to(layout.root)
     name = relative.with_stem(f"{relative.stem}-{sha256(version).hexdigest()[:16]}")
@@ -45,3 +54,9 @@ def _checked_lines(journal: JournalReader, start: int, stop: int) -> bytes:
     lines = list(journal.lines(start, stop))
     check_stretch(iter(lines), start, stop, None, None)
     return b"".join(lines)
+
+
+def _checked_rows(lake: Path, file: LakeFile) -> bytes:
+    """A lake file is sent once, and a damaged one would stop queries of the whole fleet."""
+    read_file(lake, file)
+    return (lake / file.path).read_bytes()

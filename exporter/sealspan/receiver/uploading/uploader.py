@@ -9,15 +9,15 @@ from prometheus_client import Counter, Gauge
 from sealspan.config import ConfigError
 from sealspan.config.fleet import FleetConfig
 from sealspan.errors import SealspanError
-from sealspan.journal import merkle
 from sealspan.journal.checkpoint import Checkpoint
 from sealspan.journal.files import JournalFiles
 from sealspan.journal.reader import JournalReader
 from sealspan.lake.fleet.bucket import Bucket
-from sealspan.lake.fleet.index import INDEX_NAME, INDEX_VERSION, ShardIndex, lake_paths, read_index
+from sealspan.lake.fleet.index import INDEX_NAME, INDEX_VERSION, ShardIndex, read_index
 from sealspan.lake.manifest import Manifest, pinned
 from sealspan.layout import Layout
-from sealspan.receiver.uploading.contents import Upload, journal_uploads
+from sealspan.receiver.uploading.conflicts import lost_spans, other_history
+from sealspan.receiver.uploading.contents import Upload, journal_uploads, lake_uploads
 from sealspan.shards import shard_directory
 
 HEARTBEAT_SECONDS = 60
@@ -64,8 +64,8 @@ class Uploader:
                 index = self._index(manifest, journal.checkpoint, uploads)
                 if self._is_published(index):
                     return True
-                old_tag = self._claim(journal)
-                self._upload([*uploads, *map(self._lake_upload, lake_paths(manifest))])
+                old_tag = self._claim(journal, manifest)
+                self._upload([*uploads, *lake_uploads(self._layout, manifest)])
             except (FileNotFoundError, SealspanError):
                 if self._files.lifecycle_marks() == marks:
                     raise
@@ -96,32 +96,23 @@ class Uploader:
         is_recent = abs(index.published_at - last.published_at) < HEARTBEAT_SECONDS
         return is_recent and last == replace(index, published_at=last.published_at, overdue_at=last.overdue_at)
 
-    def _claim(self, journal: JournalReader) -> str | None:
+    def _claim(self, journal: JournalReader, manifest: Manifest) -> str | None:
         """Make sure that the place is this journal's, and learn what is there. Return the index's tag."""
         found = read_index(self._bucket)
         is_as_left = found is not None and found == self._published
-        if found and not is_as_left and (conflict := self._conflict(found[0], journal)):
-            raise SealspanError(f"{self._bucket} holds {conflict}, so nothing is published over it")
+        note = self._layout.root / "fleet-conflict"
+        if not found:
+            note.unlink(missing_ok=True)
+        elif not is_as_left and (conflict := other_history(found[0], journal, note)):
+            raise self._refusal(conflict)
+        elif lost := lost_spans(found[0].manifest, manifest, journal.history):
+            raise self._refusal(lost)
         if not is_as_left or time.monotonic() > self._listed_at + RELIST_SECONDS:
             self._present, self._listed_at = set(self._bucket.tags()), time.monotonic()
         return found[1] if found else None
 
-    def _conflict(self, index: ShardIndex, journal: JournalReader) -> str | None:
-        theirs = Checkpoint.parse(index.checkpoint)
-        if index.first_key != self._first_key:
-            return "another journal"
-        if theirs.size > journal.size:
-            return f"a longer history ({theirs.size} records, against {journal.size} here)"
-        if theirs.size >= journal.first_seq:  # Otherwise all of it has been pruned here.
-            proof = journal.prove_consistency(theirs.size)
-            try:
-                merkle.check_consistency(theirs.size, theirs.root, journal.size, journal.checkpoint.root, proof)
-            except merkle.BadProofError:
-                return "a history that this journal does not continue"
-        return None
-
-    def _lake_upload(self, path: str) -> Upload:
-        return Upload(path, path, (self._layout.root / path).read_bytes)
+    def _refusal(self, held: str) -> SealspanError:
+        return SealspanError(f"{self._bucket} holds {held}, so nothing is published over it: see docs/fleet.md")
 
     def _upload(self, uploads: list[Upload]) -> None:
         for upload in uploads:
