@@ -120,3 +120,9 @@ def test_a_cut_gzip_keeps_every_whole_line(tmp_path):
 def test_a_request_over_the_limit_costs_only_itself(tmp_path, pack):
     (path := tmp_path / "spans").write_bytes(pack(framed(b"\n" * 5000, *PROTOBUF)))
     assert [item.request is not None for item in read_requests(path, limit=1000)] == [False, True, True]
+
+
+def test_a_length_past_the_end_of_a_large_file_is_not_taken_for_a_large_request(tmp_path):
+    (path := tmp_path / "spans").write_bytes(framed(PROTOBUF[0]) + b"torn" * 1000)
+    *_, last = read_requests(path, limit=1000)
+    assert last.problem == f"no request starts here, so nothing from byte {len(PROTOBUF[0]) + 4} on was read"

@@ -79,14 +79,15 @@ def _framed(path: Path, stream: BufferedReader, limit: int) -> Iterator[FileRequ
         number += 1
         place, length = f"{path}, request {number}", int.from_bytes(header)
         body = stream.read(min(length, limit + 1))
-        if len(header) < _LENGTH_BYTES or len(body) < min(length, limit + 1):
+        unread = length - len(body)
+        while unread and (skipped := stream.read(min(unread, limit))):
+            unread -= len(skipped)
+        if len(header) < _LENGTH_BYTES or unread:
             cause = "the file is cut short" if _FRAME_START.match(header + body[:4]) else "no request starts here"
             yield FileRequest(place, problem=f"{cause}, so nothing from byte {offset} on was read")
             return
         yield _decoded(place, body, lambda body: _from_frame(body, limit), limit)
         offset += _LENGTH_BYTES + length
-        while (length := length - len(body)) and (body := stream.read(min(length, limit))):
-            pass
 
 
 def _from_frame(body: bytes, limit: int) -> Request:
