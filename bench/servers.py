@@ -42,7 +42,7 @@ class Server:
     def stored_spans(self) -> int:
         raise NotImplementedError
 
-    def __enter__(self) -> "Server":
+    def __enter__(self) -> Server:
         command, began = self.command(), time.perf_counter()
         with (self.folder / "log").open("wb") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self.env)

@@ -46,11 +46,11 @@ def parse_moment(text: str) -> datetime:
     try:
         moment = datetime.fromisoformat(words.upper().removesuffix(" UTC"))
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         pass
     try:
         return current - parse_duration(words.removeprefix("-").removesuffix("ago"))
-    except (SealspanError, OverflowError):
+    except SealspanError, OverflowError:
         raise SealspanError(
             f"{text!r} is not a time: write it like 2h, 2026-03-14, '2026-03-14 09:30' or 2026-03-14T09:30:00+01:00"
         ) from None

@@ -50,7 +50,7 @@ class Batch:
         self.span_ids += [span.span_id for span in spans]
         self.columns.add(spans)
 
-    def extend(self, other: "Batch") -> None:
+    def extend(self, other: Batch) -> None:
         self._add_evidence(other.evidence)
         self.blocks += other.blocks
         self.size_bytes += other.size_bytes
@@ -61,7 +61,7 @@ class Batch:
         self.columns.extend(other.columns)
         self.rejected += other.rejected
 
-    def only(self, positions: Collection[int]) -> "Batch":
+    def only(self, positions: Collection[int]) -> Batch:
         if len(positions) == len(self):
             return self
         kept, places = Batch(), {old: new for new, old in enumerate(sorted(positions))}

@@ -1,7 +1,7 @@
 """Rows as Arrow columns."""
 
 from collections.abc import Callable, Sequence
-from typing import Generic, Self, TypeVar
+from typing import Self
 
 import pyarrow as pa
 from msgspec.structs import astuple
@@ -42,11 +42,8 @@ SPAN_FIELDS = pa.schema(
 _SPAN_TYPE = pa.struct(SPAN_FIELDS)
 _WORTH_CONVERTING = 100
 
-Row = TypeVar("Row")
-Part = TypeVar("Part")
 
-
-class Columns(Generic[Row, Part]):
+class Columns[Row, Part]:
     """Converts rows while they are still in the processor's cache, though not so few that the call costs more."""
 
     def __init__(self, convert: Callable[[Sequence[Row]], Part]) -> None:

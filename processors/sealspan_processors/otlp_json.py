@@ -7,7 +7,7 @@ whole request over one value, and is ten times slower.
 import base64
 import re
 from functools import cache, partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import msgspec
 from google.protobuf.message import DecodeError
@@ -31,7 +31,7 @@ _ENUM_NAMES = {
 }
 _BAD_VALUE = (ValueError, TypeError, KeyError, AttributeError, OverflowError, DecodeError)
 _UNREADABLE_VALUE = {"string_value": UNREADABLE.encode()}
-_Described: TypeAlias = otlp.Resource | otlp.Scope | otlp.Span | otlp.Event | otlp.Link
+type _Described = otlp.Resource | otlp.Scope | otlp.Span | otlp.Event | otlp.Link
 
 
 class _Message(msgspec.Struct, rename="camel", gc=False):

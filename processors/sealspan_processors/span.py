@@ -2,14 +2,14 @@
 
 import base64
 import math
-from typing import Any, TypeAlias
+from typing import Any
 
 import msgspec
 import orjson
 
-Value: TypeAlias = str | bool | int | float | bytes | list["Value"] | dict[str, "Value"] | None
-Attribute: TypeAlias = tuple[str, Value]
-JsonObject: TypeAlias = dict[str, Any]
+type Value = str | bool | int | float | bytes | list[Value] | dict[str, Value] | None
+type Attribute = tuple[str, Value]
+type JsonObject = dict[str, Any]
 
 MARKER_PREFIX = "[REDACTED:"
 KIND_CLIENT = 3

@@ -31,7 +31,8 @@ def test_a_forked_child_never_shares_a_connection_to_the_target(audit, site, lib
 
 
 def test_a_host_that_forks_keeps_recording(audit, site):
-    command = [sys.executable, PROGRAMS / "forking_host.py", site.url()]
+    # Python warns of any fork beside threads, which is what this host is for.
+    command = [sys.executable, "-W", "ignore:This process", PROGRAMS / "forking_host.py", site.url()]
     result = subprocess.run(command, env=os.environ | audit.variables(), capture_output=True, text=True, timeout=120)
     assert (result.returncode, result.stderr) == (0, "")
     ids = result.stdout.split()

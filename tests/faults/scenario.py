@@ -95,7 +95,7 @@ def play(data, on_done):
 def _retrying(work, recover):
     try:
         return work()
-    except (SealspanError, OSError):
+    except SealspanError, OSError:
         recover()
         return work()
 

@@ -50,7 +50,7 @@ class S3Server(Process):
             if not self.client.list_buckets()["Buckets"]:
                 self.client.create_bucket(Bucket=BUCKET)
             self.put("ready", b"x" * 4096)
-        except (BotoCoreError, ClientError):
+        except BotoCoreError, ClientError:
             return False
         return True
 

@@ -52,7 +52,7 @@ class Action:
             if self.adopts_trace:
                 self.plan_trace_id = f"{span.trace_id:032x}"
 
-    def redirected(self, url: str, *, after_effect: bool) -> "Action":
+    def redirected(self, url: str, *, after_effect: bool) -> Action:
         hop = Action(self.key.derive(f"redirect {url}"), self.impact, self.wait, self.forensic, self.plan_trace_id)
         hop.follows_effect_of = self.action_id if after_effect else self.follows_effect_of
         return hop

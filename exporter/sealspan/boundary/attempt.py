@@ -26,7 +26,7 @@ class Attempt:
             if not self._closed:
                 try:
                     self._reply = self._channel.call("Begin", self.request, pb.BeginReply, self._timeout)
-                except (NoReplyError, KeyboardInterrupt, SystemExit):
+                except NoReplyError, KeyboardInterrupt, SystemExit:
                     self._unanswered = True
                     raise
                 self._unanswered = False

@@ -11,7 +11,6 @@ import ssl
 import time
 import weakref
 from collections import deque
-from typing import TypeVar
 from urllib.parse import unquote
 
 import h2.config
@@ -22,8 +21,6 @@ from google.protobuf.message import Message
 
 from sealspan.boundary.endpoint import Endpoint
 from sealspan.boundary.errors import ReceiverAccessError, ReceiverRejectedError, ReceiverUnavailableError
-
-Reply = TypeVar("Reply", bound=Message)
 
 SERVICE_PATH = "/sealspan.executor.v1.Executor/"
 MAX_IDLE_SECONDS = 30  # Past this, a firewall may have dropped the connection without telling either end.
@@ -47,7 +44,7 @@ class Channel:
         self._idle: deque[_Connection] = deque()
         weakref.finalize(self, _close_all, self._idle)
 
-    def call(self, method: str, request: Message, reply_type: type[Reply], timeout: float) -> Reply:
+    def call[Reply: Message](self, method: str, request: Message, reply_type: type[Reply], timeout: float) -> Reply:
         """Every method of the service can be repeated, so a kept connection that fails is replaced at once."""
         payload, deadline = request.SerializeToString(), time.monotonic() + timeout
         unanswered = None
@@ -68,14 +65,14 @@ class Channel:
     def close(self) -> None:
         _close_all(self._idle)
 
-    def _take_idle(self) -> "_Connection | None":
+    def _take_idle(self) -> _Connection | None:
         with contextlib.suppress(IndexError):
             while not (connection := self._idle.pop()).is_reusable():
                 connection.close()
             return connection
         return None
 
-    def _exchange(self, connection: "_Connection", method: str, payload: bytes, deadline: float) -> bytes:
+    def _exchange(self, connection: _Connection, method: str, payload: bytes, deadline: float) -> bytes:
         try:
             headers, body = connection.exchange(method, payload, deadline)
         except BaseException as error:

@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Generic, Protocol, Self, TypeVar
+from typing import Protocol, Self
 
 from opentelemetry.trace import SpanKind
 
@@ -29,8 +29,6 @@ from sealspan.boundary.runtime import Runtime
 from sealspan.boundary.spool import Spool, default_spool
 from sealspan.boundary.tracing import current_lineage, current_parent, mark_failed, open_span
 
-Result = TypeVar("Result")
-
 FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.02, 1.0
 LONGEST_RETRY_PAUSE_SECONDS = 60.0
 
@@ -48,7 +46,7 @@ class Retry:
             raise BoundaryError("Retry needs at least one attempt, and a backoff that is not negative")
 
 
-class Exchange(Protocol[Result]):
+class Exchange[Result](Protocol):
     """A channel's part: how to send one resolved operation, and how to read what happened."""
 
     action: Action
@@ -105,7 +103,7 @@ class Executor:
         self._spool.close()
         self._channel.close()
 
-    async def perform(self, exchange: Exchange[Result], retry: Retry, runtime: Runtime) -> Result:
+    async def perform[Result](self, exchange: Exchange[Result], retry: Retry, runtime: Runtime) -> Result:
         """Record and send, as often as `retry` allows. The result or the error cites the action."""
         try:
             result = await _Performance(self, exchange, retry, runtime).run()
@@ -139,7 +137,7 @@ def _executor_for(variables: tuple[tuple[str, str], ...]) -> Executor:
     return Executor()
 
 
-class _Performance(Generic[Result]):
+class _Performance[Result]:
     """The state of one call, which no other branch can see."""
 
     def __init__(self, executor: Executor, exchange: Exchange[Result], retry: Retry, runtime: Runtime) -> None:

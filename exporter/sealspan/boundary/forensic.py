@@ -35,7 +35,7 @@ class Forensic:
             raise BoundaryError(f"a forensic copy's retention must be between 1 second and {MAX_RETENTION.days} days")
         try:
             key = serialization.load_pem_public_key(_read_pem(public_key))
-        except (ValueError, UnsupportedAlgorithm):
+        except ValueError, UnsupportedAlgorithm:
             key = None
         if not isinstance(key, X25519PublicKey):
             raise BoundaryError(f"{public_key} is not an X25519 public key; make one with `sealspan forensic keygen`")
@@ -68,7 +68,7 @@ def generate_key_pair() -> tuple[bytes, bytes]:
 def load_private_key(path: StrPath) -> X25519PrivateKey:
     try:
         key = serialization.load_pem_private_key(_read_pem(path), password=None)
-    except (ValueError, TypeError, UnsupportedAlgorithm):
+    except ValueError, TypeError, UnsupportedAlgorithm:
         key = None
     if not isinstance(key, X25519PrivateKey):
         raise SealspanError(f"{path} is not an unencrypted X25519 private key in PEM form")
@@ -78,7 +78,7 @@ def load_private_key(path: StrPath) -> X25519PrivateKey:
 def unseal(action_id: str, ciphertext: bytes, key: X25519PrivateKey) -> RawOperation:
     try:
         return msgspec.msgpack.decode(_SUITE.decrypt(ciphertext, key, _label(action_id)), type=RawOperation)
-    except (InvalidTag, ValueError):
+    except InvalidTag, ValueError:
         raise CheckFailedError(f"the forensic copy is damaged, or was not made for {action_id}") from None
 
 

@@ -6,7 +6,7 @@ import inspect
 import json
 import secrets
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, ParamSpec, TypeVar, cast, overload
+from typing import Any, cast, overload
 
 import msgspec
 from opentelemetry.trace import INVALID_SPAN_CONTEXT, Span, SpanKind
@@ -24,9 +24,6 @@ from sealspan.boundary.tracing import (
     open_span,
     parse_traceparent,
 )
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 RUN_META_KEY = "io.sealspan/run"
 
@@ -48,11 +45,13 @@ def run_meta() -> dict[str, Any]:
 
 
 @overload
-def local_call(function: Callable[P, R], /) -> Callable[P, R]: ...
+def local_call[**P, R](function: Callable[P, R], /) -> Callable[P, R]: ...
 
 
 @overload
-def local_call(*, name: str | None = None, arguments: bool = False) -> Callable[[Callable[P, R]], Callable[P, R]]: ...
+def local_call[**P, R](
+    *, name: str | None = None, arguments: bool = False
+) -> Callable[[Callable[P, R]], Callable[P, R]]: ...
 
 
 def local_call(
@@ -129,14 +128,14 @@ def _as_json(arguments: object) -> str | None:
     try:
         # An object's repr may hold anything, so only its type is shown.
         return json.dumps(arguments, default=lambda value: f"<{type(value).__name__}>", skipkeys=True)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 
 def _claimed_lineage(meta: Mapping[str, Any]) -> Lineage:
     try:
         return msgspec.convert(meta.get(RUN_META_KEY, {}), Lineage)
-    except (msgspec.ValidationError, UnicodeError):
+    except msgspec.ValidationError, UnicodeError:
         return Lineage(trust="unverified_input")
 
 

@@ -7,7 +7,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, NoReturn, TypeVar
+from typing import NamedTuple, NoReturn
 
 from opentelemetry import context as otel_context
 
@@ -21,8 +21,6 @@ from sealspan.boundary.operation import Operation, Outcome, encode, idempotency_
 from sealspan.boundary.runtime import Runtime
 from sealspan.boundary.tracing import attached, current_parent, format_traceparent
 from sealspan_processors.fields import normal_host
-
-Response = TypeVar("Response")
 
 MAX_STREAMED_BODY_BYTES = 256 * 1024 * 1024
 _SAFE_METHODS = {"GET", "HEAD", "OPTIONS"}
@@ -76,7 +74,7 @@ class Recorder:
         raise BoundaryError("a recorded client cannot be copied or pickled: make another")
 
 
-class HttpExchange(ABC, Generic[Response]):
+class HttpExchange[Response](ABC):
     def __init__(
         self, request: HttpRequest, credential: Credential | None, redirect: Redirect | None, runtime: Runtime
     ) -> None:
@@ -205,5 +203,5 @@ def _retry_after(header: str) -> float:
     date = email.utils.parsedate_tz(header)
     try:
         return max(email.utils.mktime_tz(date) - time.time(), 0) if date else 0
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return 0

@@ -98,7 +98,7 @@ def work(ticket: str | bytes, worker: str | None = None) -> Iterator[Job]:
     """Do a job in a new trace that links to the run. Time has passed, so it does not pose as the same trace."""
     try:
         opened = msgspec.json.decode(ticket, type=_Ticket)
-    except (msgspec.DecodeError, UnicodeError):
+    except msgspec.DecodeError, UnicodeError:
         raise BoundaryError("this is not a ticket that delegate() made") from None
     queued = parse_traceparent(opened.traceparent)
     plan = Action(ActionKey(opened.secret), opened.impact, plan_trace_id=opened.plan_trace_id)

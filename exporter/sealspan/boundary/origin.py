@@ -29,7 +29,7 @@ def describe_origin(span: SpanContext, parent: SpanContext, lineage: Lineage, pl
 def process_identity() -> str:
     try:
         user = getpass.getuser()
-    except (KeyError, OSError):  # A container's user often has no name.
+    except KeyError, OSError:  # A container's user often has no name.
         user = f"uid {os.getuid()}"
     return f"{user} on {socket.gethostname()}, pid {os.getpid()}"
 

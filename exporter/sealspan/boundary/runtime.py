@@ -6,20 +6,18 @@ import contextvars
 import sys
 import time
 from collections.abc import Callable, Coroutine
-from typing import Any, Protocol, TypeVar, cast
-
-T = TypeVar("T")
+from typing import Any, Protocol, cast
 
 
 class Runtime(Protocol):
-    async def call(self, function: Callable[[], T]) -> T:
+    async def call[T](self, function: Callable[[], T]) -> T:
         """Run blocking work. Once asked for, it runs to its end even if the caller is cancelled."""
 
     async def sleep(self, seconds: float) -> None: ...
 
 
 class Blocking:
-    async def call(self, function: Callable[[], T]) -> T:
+    async def call[T](self, function: Callable[[], T]) -> T:
         return function()
 
     async def sleep(self, seconds: float) -> None:
@@ -37,7 +35,7 @@ def _stop_if_cancelled() -> None:
 
 
 class Asyncio:
-    async def call(self, function: Callable[[], T]) -> T:
+    async def call[T](self, function: Callable[[], T]) -> T:
         # Not to_thread, whose task a cancellation could stop before the work is queued.
         in_context = contextvars.copy_context().run
         return await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, in_context, function))
@@ -46,7 +44,7 @@ class Asyncio:
         await asyncio.sleep(seconds)
 
 
-def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
+def run_blocking[T](coroutine: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine that uses only `Blocking`, and so never suspends. It needs no event loop."""
     try:
         coroutine.send(None)

@@ -55,7 +55,7 @@ class Spool:
                 self._deliver_file(path)
             except FileNotFoundError:
                 continue  # Another process delivered it.
-            except (ReceiverUnavailableError, ReceiverAccessError, OSError):
+            except ReceiverUnavailableError, ReceiverAccessError, OSError:
                 break
         return len(self._waiting())
 

@@ -50,7 +50,7 @@ class _Commands(click.Group):
             message = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
             click.echo("error: " + "\n".join(map(printable, str(message).split("\n"))), err=True)
             ctx.exit(1 if isinstance(error, CheckFailedError) else 2)
-        except (click.ClickException, click.exceptions.Exit):
+        except click.ClickException, click.exceptions.Exit:
             raise
         except Exception:  # Exit status 1 is kept for evidence that failed.
             logging.exception("sealspan met a fault of its own")

@@ -21,7 +21,7 @@ TABLE_PAGE_ROWS = 2000
 _encode_json = msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode
 
 
-def print_result(result: "Connection", output_format: str, out: TextIO | None = None) -> int:
+def print_result(result: Connection, output_format: str, out: TextIO | None = None) -> int:
     """Print the rows of the query just executed, and return how many there were."""
     is_json = [str(column[1]) == "JSON" for column in result.description]
 

@@ -40,7 +40,7 @@ def witness_options(command: Callable[..., None]) -> Callable[..., None]:
     return with_trust
 
 
-def _policy(key_files: Sequence[Path], needed: int | None, policy_file: Path | None) -> "Policy":
+def _policy(key_files: Sequence[Path], needed: int | None, policy_file: Path | None) -> Policy:
     from sealspan.journal.keys import load_verifier
     from sealspan.journal.witness.policy import Policy, PolicyError, Quorum, parse_policy
 
@@ -58,7 +58,7 @@ def _policy(key_files: Sequence[Path], needed: int | None, policy_file: Path | N
     return Policy([], Quorum(needed or len(key_files), list(map(load_verifier, key_files))) if key_files else None)
 
 
-def _trust(policy: "Policy", since: datetime | None, certificate_files: Sequence[Path]) -> "OutsideTrust":
+def _trust(policy: Policy, since: datetime | None, certificate_files: Sequence[Path]) -> OutsideTrust:
     from sealspan.evidence.outside import OutsideTrust
 
     if since and not policy.quorum:

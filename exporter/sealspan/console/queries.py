@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from sealspan.console.pages import PageError
 from sealspan.errors import SealspanError
@@ -15,15 +15,13 @@ MAX_SECONDS = 60
 _AT_ONCE = 3
 _TOO_SLOW = "Narrow the time, or ask the same of `sealspan actions` or `sealspan why`, which have no time limit."
 
-Result = TypeVar("Result")
-
 
 class Queries:
     def __init__(self, data: Path) -> None:
         self.data = data
         self._pool = ThreadPoolExecutor(_AT_ONCE, "query")
 
-    async def run(self, work: Callable[[Connection], Result]) -> Result:
+    async def run[Result](self, work: Callable[[Connection], Result]) -> Result:
         """Each call sees the lake as it is then."""
         in_use: list[Connection] = []
         running = self._pool.submit(self._run, work, in_use)
@@ -37,7 +35,7 @@ class Queries:
     async def close(self) -> None:
         await asyncio.to_thread(self._pool.shutdown, cancel_futures=True)
 
-    def _run(self, work: Callable[[Connection], Result], in_use: list[Connection]) -> Result:
+    def _run[Result](self, work: Callable[[Connection], Result], in_use: list[Connection]) -> Result:
         try:
             with explained_errors():
                 in_use.append(connect_rows(self.data))

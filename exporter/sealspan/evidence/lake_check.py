@@ -33,7 +33,7 @@ def verify_store_and_lake(layout: Layout, trust: Trust) -> Verdict:
             verdict = _verify(layout, trust, _finished_erasure(journal.erasure_mark_path))
             if not verdict.failure or journal.lifecycle_marks() == marks:
                 return verdict
-        except (SealspanError, FileNotFoundError):
+        except SealspanError, FileNotFoundError:
             if journal.lifecycle_marks() == marks:
                 raise
 

@@ -52,7 +52,7 @@ class LakeFiles:
             try:
                 rows = read_file(self.path, file).select(FORMATS[table].schema.names).cast(FORMATS[table].schema)
                 rows.validate(full=True)
-            except (DamagedFileError, pa.ArrowException, KeyError):
+            except DamagedFileError, pa.ArrowException, KeyError:
                 self.found.add("unreadable", f"the file {file.path}")
                 yield file, None
             else:

@@ -34,7 +34,7 @@ class OutsideTrust:
     quorum: Quorum | None = None
     since: datetime | None = None
     """Older cosignatures do not count."""
-    authorities: "Authorities | None" = None
+    authorities: Authorities | None = None
     logs: Sequence[Verifier] = ()
     """If any, the journal must have one of these keys."""
 
@@ -165,7 +165,7 @@ def _reaches(tied: Tied, head: Checkpoint, witness: Verifier) -> Iterator[Reach]
             yield Reach(min(checkpoint.size, head.size), time)
 
 
-def _check_timestamps(tied: Tied, head: Checkpoint, authorities: "Authorities", verdict: Verdict) -> int:
+def _check_timestamps(tied: Tied, head: Checkpoint, authorities: Authorities, verdict: Verdict) -> int:
     from sealspan.journal.witness.timestamp import ForeignAuthorityError  # Needs an extra.
 
     verdict.details["timestamps"] = "not valid"

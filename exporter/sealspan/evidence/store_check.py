@@ -118,7 +118,7 @@ def _check_completeness(audit: Audit, trust: Trust, verdict: Verdict) -> None:
 def _check_tail(audit: Audit, verdict: Verdict) -> None:
     try:
         size = audit.check_tail()
-    except (DamageError, FileNotFoundError):
+    except DamageError, FileNotFoundError:
         if audit.files.checkpoint() != audit.checkpoint:
             return  # The writer has moved on, and recovery may have cut the tail while it was being read.
         verdict.chain = "broken"

@@ -24,11 +24,11 @@ class Verdict:
     failure: CheckFailedError | None = None
     undecided: str | None = None
     """Why a check that the caller asked for could not be made, though nothing failed."""
-    parts: list["Verdict"] = field(default_factory=list)
+    parts: list[Verdict] = field(default_factory=list)
     """One for each journal, where there are several."""
 
     @classmethod
-    def of_parts(cls, parts: list["Verdict"]) -> "Verdict":
+    def of_parts(cls, parts: list[Verdict]) -> Verdict:
         if len(parts) == 1:
             return parts[0]
 

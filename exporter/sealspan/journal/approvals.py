@@ -73,11 +73,11 @@ class Target(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     commitment: str
 
     @staticmethod
-    def of_action(body: dict[str, Any]) -> "Target":
+    def of_action(body: dict[str, Any]) -> Target:
         action = body["action"]
         return msgspec.convert({**action, "trace_id": action.get("plan_trace_id", body["trace_id"])}, Target)
 
-    def target(self) -> "Target":
+    def target(self) -> Target:
         return Target(**{name: getattr(self, name) for name in Target.__struct_fields__})
 
 
@@ -208,7 +208,7 @@ class ApprovalChecker:
             self._check(record.seq, record.kind, body)
         except SealspanError as error:
             raise DamageError(record.seq, str(error)) from None
-        except (msgspec.ValidationError, KeyError, TypeError, AttributeError):
+        except msgspec.ValidationError, KeyError, TypeError, AttributeError:
             raise DamageError(record.seq, f"it is not a valid {record.kind} record") from None
 
     def _check(self, seq: int, kind: str, body: dict[str, Any] | None) -> None:

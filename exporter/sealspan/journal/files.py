@@ -55,7 +55,7 @@ class Segment:
         """What the writer knew of this segment when it closed, unless the file has been touched since."""
         try:
             cache = msgspec.json.decode(self.index_path.read_bytes(), type=_CachedStretch)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
         return cache.stretch if cache.stamp == self._stamp() else None
 

@@ -1,7 +1,6 @@
 """The journal's records about itself, and the state that they add up to. Pure."""
 
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import msgspec
 
@@ -11,8 +10,6 @@ from sealspan.journal.checkpoint import Checkpoint
 from sealspan.journal.merkle import Frontier
 from sealspan.journal.note import Note, Signer, UnknownSignerError, Verifier
 from sealspan.journal.record import Draft, Record, parse_line
-
-Body = TypeVar("Body", bound=msgspec.Struct)
 
 
 class Origin(msgspec.Struct):
@@ -66,7 +63,7 @@ def draft_of(kind: str, body: msgspec.Struct) -> Draft:
     return Draft(kind, msgspec.to_builtins(body))
 
 
-def body_of(record: Record, shape: type[Body]) -> Body:
+def body_of[Body: msgspec.Struct](record: Record, shape: type[Body]) -> Body:
     try:
         return msgspec.convert(record.body, shape)
     except msgspec.ValidationError as error:

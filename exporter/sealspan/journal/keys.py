@@ -3,12 +3,9 @@
 import secrets
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 from sealspan import durable
 from sealspan.journal.note import BadKeyError, Signer, Verifier
-
-Key = TypeVar("Key")
 
 
 def load_verifier(path: Path) -> Verifier:
@@ -81,7 +78,7 @@ def _check_private(path: Path) -> None:
         raise BadKeyError(f"{path} is open to every user of this machine: run chmod 600 on it")
 
 
-def _load(path: Path, parse: Callable[[str], Key]) -> Key:
+def _load[Key](path: Path, parse: Callable[[str], Key]) -> Key:
     try:
         return parse(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:

@@ -34,7 +34,7 @@ class Frontier:
             raise BadProofError(f"a tree of {size} leaves has {size.bit_count()} complete subtrees, not {len(peaks)}")
         self.size, self.peaks = size, list(peaks)
 
-    def copy(self) -> "Frontier":
+    def copy(self) -> Frontier:
         return Frontier(self.size, self.peaks)
 
     def extend(self, nodes: Sequence[bytes], level: int = 0) -> list[bytes]:
@@ -50,7 +50,7 @@ class Frontier:
                 row.insert(0, self.peaks.pop())
             if len(row) & 1:
                 new_peaks.append(row.pop())
-            row = list(map(node_hash, row[::2], row[1::2]))
+            row = list(map(node_hash, row[::2], row[1::2], strict=True))
             level += 1
         self.peaks += reversed(new_peaks)
         return blocks

@@ -57,7 +57,7 @@ class Record(msgspec.Struct, gc=False):
             return None
         try:
             return _decode_body(self.body_json)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        except msgspec.DecodeError, UnicodeDecodeError, RecursionError:
             raise BadRecordError(f"the body of record {self.seq} is not a JSON object") from None
 
 

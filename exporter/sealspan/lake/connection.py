@@ -20,7 +20,7 @@ from sealspan.shards import is_remote, shards_in
 Connection = duckdb.DuckDBPyConnection
 
 _LAKE_FILE = re.compile(r"/lake/(\w+/date=[\d-]+/[\w-]+\.parquet)")
-_open: "weakref.WeakSet[Connection]" = weakref.WeakSet()
+_open: weakref.WeakSet[Connection] = weakref.WeakSet()
 
 
 def connect(data: str | os.PathLike[str]) -> Connection:

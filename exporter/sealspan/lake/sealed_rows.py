@@ -32,4 +32,4 @@ def sealed_rows(rows: pa.Table | pa.RecordBatch) -> Iterator[SealedRow]:
     digests = span_digests(salts, map(arrival, micros), content_digests)
     flushes = [flush or 0 for flush in rows["flush"].to_pylist()]
     ids = rows["trace_id"].to_pylist(), rows["span_id"].to_pylist()
-    return map(SealedRow, flushes, *ids, contents, content_digests, micros, salts, digests)
+    return map(SealedRow, flushes, *ids, contents, content_digests, micros, salts, digests, strict=True)

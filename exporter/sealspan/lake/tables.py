@@ -23,7 +23,7 @@ def digest_prefixes(digests: Sequence[bytes | bytearray]) -> np.ndarray:
 
 
 def spans_of(table: pa.Table) -> Iterator[Span]:
-    return map(Span, *(table[name].to_pylist() for name in SPAN_FIELDS.names))
+    return map(Span, *(table[name].to_pylist() for name in SPAN_FIELDS.names), strict=True)
 
 
 class _Subject(msgspec.Struct, gc=False, frozen=True):

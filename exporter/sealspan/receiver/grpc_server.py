@@ -120,7 +120,7 @@ class GrpcServer:
         self._uploads[context] = time.monotonic()
         try:
             return next(messages)
-        except (StopIteration, grpc.RpcError):
+        except StopIteration, grpc.RpcError:
             raise CutOffError("the call carried no whole message") from None
         finally:
             del self._uploads[context]

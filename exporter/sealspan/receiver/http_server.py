@@ -146,7 +146,7 @@ class HttpServer:
                     chunks.append(chunk)
         except TimeoutError:
             raise UnavailableError(f"the body did not arrive within {UPLOAD_SECONDS} seconds") from None
-        except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
+        except web.RequestPayloadError, HttpProcessingError, ConnectionError:
             raise MalformedRequestError("the body is cut short or wrongly chunked") from None
         return b"".join(chunks)
 

@@ -54,7 +54,7 @@ class Echoes:
         self._secrets = secrets
         self._searched = sorted(secrets, key=len, reverse=True)[:MAX_SEARCHED]
 
-    def certain(self) -> "Echoes":
+    def certain(self) -> Echoes:
         """Without the ordinary words, and the ids that were masked just for their place."""
         return Echoes(
             {

@@ -159,21 +159,21 @@ def revoke(data: Path, endpoint: str | None, request_id: str, key_file: Path) ->
 
 
 @contextmanager
-def _connected(endpoint: str | None) -> Iterator["Approvals"]:
+def _connected(endpoint: str | None) -> Iterator[Approvals]:
     from sealspan.boundary.approver import Approvals
 
     with Approvals(endpoint) as approvals:
         yield approvals
 
 
-def _fields(request: "ListedRequest") -> dict[str, Any]:
+def _fields(request: ListedRequest) -> dict[str, Any]:
     import msgspec
 
     state = {"id": request.id, "status": request.status, "approver": request.approver}
     return {**state, "attempts_used": request.attempts_used, **msgspec.to_builtins(request.shown)}
 
 
-def _print_request(request: "ListedRequest") -> None:
+def _print_request(request: ListedRequest) -> None:
     """One line a value, so that a sender's text cannot pose as another field."""
     fields = {name: value for name, value in _fields(request).items() if value and name != "nonce"}
     width = max(map(len, fields)) + 2

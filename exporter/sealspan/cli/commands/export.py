@@ -112,7 +112,7 @@ def _format_for(suffix: str) -> str:
 
 
 def _export_bundle(
-    data: Path, query: "Query", path: Path, report: Path | None, with_spans: bool, checkpoint_files: Sequence[Path]
+    data: Path, query: Query, path: Path, report: Path | None, with_spans: bool, checkpoint_files: Sequence[Path]
 ) -> None:
     from sealspan.evidence.bundle.export import export_bundle
     from sealspan.journal.checkpoint import load_checkpoint
@@ -129,7 +129,7 @@ def _export_bundle(
 
 def _export_rows(
     data: Path,
-    query: "Query",
+    query: Query,
     path: Path | None,
     output_format: str,
     kinds: Sequence[str],

@@ -41,7 +41,7 @@ def command(
     lake: bool,
     report: Path | None,
     output_format: str,
-    outside: "OutsideTrust",
+    outside: OutsideTrust,
 ) -> None:
     """Check that the evidence in a store or a bundle has not been altered.
 
@@ -71,7 +71,7 @@ def command(
     click.get_current_context().exit(1 if verdict.failure else 2 if verdict.undecided else 0)
 
 
-def _verify_stores(path: Path, trust: "Trust", lake: bool) -> "Verdict":
+def _verify_stores(path: Path, trust: Trust, lake: bool) -> Verdict:
     from sealspan.evidence.store_check import verify_each_store
 
     if not lake:
@@ -81,7 +81,7 @@ def _verify_stores(path: Path, trust: "Trust", lake: bool) -> "Verdict":
     return verify_each_store(path, trust, verify_store_and_lake)
 
 
-def _verify_bundle(path: Path, trust: "Trust", report: Path | None) -> "Verdict":
+def _verify_bundle(path: Path, trust: Trust, report: Path | None) -> Verdict:
     if not report:
         from sealspan.evidence.bundle.verify import verify_bundle
 
@@ -96,11 +96,11 @@ def _verify_bundle(path: Path, trust: "Trust", report: Path | None) -> "Verdict"
     return verdict
 
 
-def _as_json(verdict: "Verdict") -> dict[str, Any]:
+def _as_json(verdict: Verdict) -> dict[str, Any]:
     return dict(verdict.fields()) | ({"journals": list(map(_as_json, verdict.parts))} if verdict.parts else {})
 
 
-def _as_lines(verdict: "Verdict") -> Iterator[str]:
+def _as_lines(verdict: Verdict) -> Iterator[str]:
     for name, value in verdict.fields():
         if name == "result":
             for number, part in enumerate(verdict.parts, 1):

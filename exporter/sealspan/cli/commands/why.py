@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     help="What ID names, if it could be several things.",
 )
 @click.option("--format", "output_format", type=click.Choice(["tree", "json"]), default="tree", show_default=True)
-def command(data: Path, identifier: str, kind: "Kind | None", output_format: str) -> None:
+def command(data: Path, identifier: str, kind: Kind | None, output_format: str) -> None:
     """Show the path from a run to its actions: what was asked, what was sent, who approved, and what came of it.
 
     ID names an action, a span, a trace or a run. Its first few characters will do, if nothing else starts with them.

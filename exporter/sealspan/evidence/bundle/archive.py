@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from hashlib import sha256
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 from typing import BinaryIO
 
@@ -44,9 +44,9 @@ class ArchiveWriter:
         self._digests: dict[str, str] = {}
 
     def add(self, name: str, lines: Iterable[bytes]) -> None:
-        digest, remaining = sha256(), iter(lines)
+        digest = sha256()
         with self._zip.open(name, "w", force_zip64=True) as member:
-            while chunk := b"".join(islice(remaining, 64)):
+            for chunk in map(b"".join, batched(lines, 64, strict=False)):
                 digest.update(chunk)
                 member.write(chunk)
         self._digests[name] = digest.hexdigest()

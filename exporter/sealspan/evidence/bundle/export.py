@@ -51,7 +51,7 @@ def export_bundle(
                     return _write_and_verify(plan, path, report, compress=True)
                 except OversizeError:  # Spans so repetitive that a verifier would take the zip for a bomb.
                     return _write_and_verify(plan, path, report, compress=False)
-        except (SealspanError, OSError):
+        except SealspanError, OSError:
             if marks == [journal.lifecycle_marks() for journal in journals]:
                 raise  # Otherwise pruning or erasure took effect half way through.
 

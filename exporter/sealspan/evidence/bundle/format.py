@@ -67,7 +67,7 @@ def read_contents(archive: Archive) -> Contents:
         if (version := msgspec.json.decode(content, type=_Versioned).version) != BUNDLE_VERSION:
             raise NotABundleError(f"it has format version {version}, and this release reads version {BUNDLE_VERSION}")
         contents = msgspec.json.decode(content, type=Contents)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise AlteredBundleError(f"{CONTENTS} does not describe a bundle") from None
     if len({entry.origin for entry in contents.journals}) != len(contents.journals):
         raise AlteredBundleError(f"{CONTENTS} lists a journal twice")
@@ -121,6 +121,6 @@ def parse_span_line(line: bytes) -> SpanLine:
     try:
         if (parsed := _decode_span_line(line)).encode() == line:
             return parsed
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         pass
     raise AlteredBundleError(f"a line of {SPANS} is not laid out as a span")

@@ -136,7 +136,7 @@ class SealedSpans:
 
     def _leaves(self, bounds: dict[str, int], flushes: list[int]) -> Iterator[_Leaf]:
         for batch in self._shard.batches(_LEAVES, {**bounds, "flushes": flushes}):
-            yield from map(_Leaf, *(column.to_pylist() for column in batch.columns))
+            yield from map(_Leaf, *(column.to_pylist() for column in batch.columns), strict=True)
 
     def _query(self, sql: str, bounds: dict[str, int], **tables: pa.Table) -> Iterator[pa.RecordBatch]:
         in_traces, values = self._in_traces

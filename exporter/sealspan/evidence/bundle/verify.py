@@ -120,7 +120,7 @@ def _read_attestations(archive: Archive, folder: Folder) -> list[Attestation]:
         return []
     try:
         return msgspec.json.decode(archive.read(folder / ATTESTATIONS), type=list[Attestation])
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise AlteredBundleError(f"{folder / ATTESTATIONS} is not a list of attestations") from None
 
 

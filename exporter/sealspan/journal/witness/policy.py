@@ -26,7 +26,7 @@ class Reach(NamedTuple):
 @dataclass(frozen=True)
 class Quorum:
     needed: int
-    members: Sequence["Verifier | Quorum"]
+    members: Sequence[Verifier | Quorum]
 
     def __post_init__(self) -> None:
         if not 1 <= self.needed <= len(self.members):

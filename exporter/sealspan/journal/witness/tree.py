@@ -89,6 +89,6 @@ def keep_proof_hashes(layout: Layout, first_seq: int) -> None:
 def _kept_hashes(files: WitnessedFiles) -> Hashes:
     try:
         pairs = msgspec.json.decode(files.pruned_hashes_path.read_bytes(), type=list[tuple[tuple[int, int], bytes]])
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return {}
     return dict(pairs)

@@ -54,7 +54,7 @@ class _Handler(grpc.GenericRpcHandler):
             for name, method in methods.items()
         }
 
-    def service(self, handler_call_details: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[Any, Any] | None":
+    def service(self, handler_call_details: grpc.HandlerCallDetails) -> grpc.RpcMethodHandler[Any, Any] | None:
         # This runs for each new call, outside the worker threads that stalled uploads would use up.
         for context, began in list(self._uploads.items()):
             if time.monotonic() - began > UPLOAD_SECONDS:
@@ -76,7 +76,7 @@ class _Handler(grpc.GenericRpcHandler):
         self._uploads[context] = time.monotonic()
         try:
             return method.request_type.FromString(next(messages))
-        except (StopIteration, DecodeError):
+        except StopIteration, DecodeError:
             raise MalformedRequestError(f"the call did not carry a {method.request_type.__name__}") from None
         finally:
             del self._uploads[context]

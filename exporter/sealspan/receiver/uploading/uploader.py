@@ -66,7 +66,7 @@ class Uploader:
                     return True
                 old_tag = self._claim(journal, manifest)
                 self._upload([*uploads, *lake_uploads(self._layout, manifest)])
-            except (FileNotFoundError, SealspanError):
+            except FileNotFoundError, SealspanError:
                 if self._files.lifecycle_marks() == marks:
                     raise
         if self._files.lifecycle_marks() != marks:

@@ -86,7 +86,7 @@ def _basic(scan: Scan, _start: int, end: int) -> int:
     credential = found[0].rstrip("=")
     try:
         pair = b64decode(credential[: len(credential) // 4 * 4], validate=True)
-    except (binascii.Error, ValueError):
+    except binascii.Error, ValueError:
         pair = b""
     if (b":" in pair and pair.isascii() and pair.decode().isprintable()) or (
         len(credential) >= 16 and is_unlike_a_word(credential)
