@@ -8,6 +8,8 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from sealspan import disk
+
 TEMPORARY_SUFFIX = ".tmp"
 sync_data = getattr(os, "fdatasync", os.fsync)
 _UNCACHED_AT_ONCE = 1 << 17
@@ -15,7 +17,7 @@ _UNCACHED_AT_ONCE = 1 << 17
 
 def make_directory(path: Path, *, private: bool = True) -> None:
     """Create `path` and its parents: for the owner alone, or as open to the group as the parent is."""
-    if path.is_dir():
+    if disk.is_dir(path):
         return
     make_directory(path.parent, private=private)
     path.mkdir(mode=0o700 if private else stat.S_IMODE(path.parent.stat().st_mode) & 0o750, exist_ok=True)
@@ -54,7 +56,7 @@ def unused_name_beside(path: Path) -> Path:
 
 def output_file(path: Path) -> AbstractContextManager[BinaryIO]:
     """Write where a user said. A pipe, a device or a link is written to, not replaced."""
-    if path.is_symlink() or (path.exists() and not path.is_file()):
+    if path.is_symlink() or (disk.exists(path) and not disk.is_file(path)):
         return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb")
     return replacing(path, private=True, temporary=unused_name_beside(path))
 

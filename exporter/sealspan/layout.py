@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from sealspan import disk
 from sealspan.errors import SealspanError
 
 
 class NoStoreError(SealspanError):
     def __init__(self, root: Path) -> None:
-        if Layout(root).journal.is_dir():
+        if disk.is_dir(Layout(root).journal):
             problem = f"{root} has a journal but no lake: restore it, or copy the records again with `sealspan rebuild`"
         else:
             problem = f"there is no store in {root}: start one with `sealspan serve`, or name yours with --data"
@@ -60,6 +61,6 @@ class Layout:
 
 
 def existing_store(root: Path) -> Layout:
-    if not (layout := Layout(root)).journal.is_dir():
+    if not disk.is_dir((layout := Layout(root)).journal):
         raise NoStoreError(root)
     return layout

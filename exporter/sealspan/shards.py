@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from sealspan import disk
 from sealspan.errors import SealspanError
 from sealspan.layout import Layout
 
@@ -32,7 +33,12 @@ def split_location(location: str) -> tuple[str, str]:
 
 def shards_in(root: Path) -> list[Layout]:
     """The stores of a fleet; none if `root` is anything else, such as one store."""
-    return [Layout(path) for path in sorted(root.glob(f"{SHARD_PREFIX}*")) if path.is_dir()]
+    try:
+        return [Layout(path) for path in disk.matching(root, f"{SHARD_PREFIX}*") if disk.is_dir(path)]
+    except PermissionError:
+        if disk.is_dir(Layout(root).lake):  # Analysts may enter a store's directory, but not list it.
+            return []
+        raise
 
 
 def stores_in(root: Path) -> list[Layout]:

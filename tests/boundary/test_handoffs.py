@@ -123,3 +123,14 @@ def test_a_jobs_steps_have_their_own_ids_in_every_worker():
 def test_something_else_is_not_a_ticket(ticket):
     with pytest.raises(BoundaryError, match="not a ticket"), work(ticket):
         pass
+
+
+def test_a_tool_may_be_annotated_with_a_name_that_is_not_defined_yet():
+    @local_call(arguments=True)
+    def deploy(release: Later) -> Later:
+        return release
+
+    class Later:
+        pass
+
+    assert isinstance(deploy(Later()), Later)

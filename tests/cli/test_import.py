@@ -126,3 +126,11 @@ def test_a_length_past_the_end_of_a_large_file_is_not_taken_for_a_large_request(
     (path := tmp_path / "spans").write_bytes(framed(PROTOBUF[0]) + b"torn" * 1000)
     *_, last = read_requests(path, limit=1000)
     assert last.problem == f"no request starts here, so nothing from byte {len(PROTOBUF[0]) + 4} on was read"
+
+
+def test_a_torn_zstd_stream_keeps_its_whole_blocks(tmp_path):
+    packed = zstd(b"".join(as_json(number) + b"\n" for number in range(1, 5001)))
+    (path := tmp_path / "spans.jsonl.zst").write_bytes(packed[:-9])
+    *kept, last = read_requests(path)
+    assert len([item for item in kept if item.request]) > 4000
+    assert last.problem == "the compressed data is cut short or damaged"

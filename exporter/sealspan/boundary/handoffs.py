@@ -5,6 +5,7 @@ import functools
 import inspect
 import json
 import secrets
+from annotationlib import Format
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, cast, overload
 
@@ -62,7 +63,8 @@ def local_call(
         return functools.partial(local_call, name=name, arguments=arguments)
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise BoundaryError("local_call cannot wrap a generator, whose body runs after the call has returned")
-    tool, signature = name or function.__name__, inspect.signature(function)
+    # An annotation may name something that is defined later, or imported only for type checkers.
+    tool, signature = name or function.__name__, inspect.signature(function, annotation_format=Format.FORWARDREF)
 
     def span(given: tuple[Any, ...], named: dict[str, Any]) -> contextlib.AbstractContextManager[Span]:
         return local_span(tool, signature.bind(*given, **named).arguments if arguments else None)

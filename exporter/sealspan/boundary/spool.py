@@ -9,7 +9,7 @@ from pathlib import Path
 
 from google.protobuf.message import DecodeError
 
-from sealspan import durable
+from sealspan import disk, durable
 from sealspan import executor_pb2 as pb
 from sealspan.boundary.channel import Channel
 from sealspan.boundary.errors import ReceiverAccessError, ReceiverRejectedError, ReceiverUnavailableError
@@ -85,7 +85,7 @@ class Spool:
 
     def _waiting(self) -> list[Path]:
         try:
-            return list(self._folder.glob("*.outcome"))
+            return disk.matching(self._folder, "*.outcome")
         except OSError:
             return []
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import asyncssh
 
+from sealspan import disk
 from sealspan import executor_pb2 as pb
 from sealspan.boundary.actions import current_action
 from sealspan.boundary.credentials import Credential
@@ -159,7 +160,7 @@ def _read_config(settings: dict[str, Any]) -> asyncssh.SSHClientConnectionOption
 def _without_missing_keys(options: asyncssh.SSHClientConnectionOptions) -> dict[str, Any]:
     """OpenSSH passes over an IdentityFile that is not there, where asyncssh stops."""
     named = options.config.get("IdentityFile")
-    present = [name for name in named if Path(name).expanduser().exists()] if isinstance(named, list) else []
+    present = [name for name in named if disk.exists(Path(name).expanduser())] if isinstance(named, list) else []
     return {"client_keys": present, "ignore_encrypted": True} if present else {}
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from sealspan import disk
 from sealspan.errors import SealspanError
 from sealspan.layout import Layout
 from sealspan.shards import is_remote
@@ -21,7 +22,7 @@ EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 class _NewFile(click.Path):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if not (folder := Path(value).parent).is_dir():
+        if not disk.is_dir(folder := Path(value).parent):
             self.fail(f"there is no directory {folder}", param, ctx)
         return super().convert(value, param, ctx)
 
@@ -74,7 +75,7 @@ def _on_disk(context: click.Context, parameter: click.Parameter, location: str) 
 def _data_option(metavar: str, help: str, callback: Callable[..., Any] | None = None) -> Callable[[Command], Command]:
     return click.option(
         "--data",
-        type=click.Path(file_okay=False),
+        type=click.Path(file_okay=False, readable=False),  # An analyst may enter it, but not list it.
         callback=callback,
         default="sealspan-data",
         envvar="SEALSPAN_DATA",

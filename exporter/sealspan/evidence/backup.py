@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from msgspec.structs import replace
 
-from sealspan import durable
+from sealspan import disk, durable
 from sealspan.errors import CheckFailedError, SealspanError
 from sealspan.evidence.store_check import Trust, verify_store
 from sealspan.journal.checkpoint import Checkpoint
@@ -21,20 +21,20 @@ from sealspan.layout import Layout
 
 def back_up(source: Layout, destination: Path) -> Checkpoint:
     """Return the checkpoint that the copy ends at. The copy appears only once it has verified."""
-    if destination.exists():
+    if disk.exists(destination):
         raise SealspanError(f"{destination} already exists: name a new directory")
     if destination.resolve().is_relative_to(source.root.resolve()):
         raise SealspanError("the backup cannot be inside the store")
     copy = Layout(destination.with_name(destination.name + durable.TEMPORARY_SUFFIX))
-    if copy.root.exists():
+    if disk.exists(copy.root):
         raise SealspanError(f"{copy.root} is in the way: remove it if a backup that failed left it")
     journal = JournalFiles(source.journal)
     try:
-        marks = journal.lifecycle_marks(), _modified(source.signing_key)
+        marks = journal.lifecycle_marks(), disk.modified_ns(source.signing_key)
         try:
             checkpoint = _copy(source, copy)
         finally:
-            if marks != (journal.lifecycle_marks(), _modified(source.signing_key)):
+            if marks != (journal.lifecycle_marks(), disk.modified_ns(source.signing_key)):
                 raise SealspanError("the store was pruned, erased from or given a new key meanwhile: run this again")
         if failure := verify_store(copy, Trust())[0].failure:
             raise CheckFailedError(f"the journal does not verify, so no backup was made: {failure}")
@@ -55,7 +55,7 @@ def back_up(source: Layout, destination: Path) -> Checkpoint:
 def _copy(source: Layout, copy: Layout) -> Checkpoint:
     # What outsiders signed, and how far forwarding got, must not be ahead of the copy's journal.
     later = {source.journal, source.lake, source.wal, source.forensic}
-    for entry in set(source.root.iterdir()) - later - {source.orders, source.writer_lock}:
+    for entry in set(disk.matching(source.root, "*")) - later - {source.orders, source.writer_lock}:
         _copy_tree(entry, source, copy)
     with pinned(source.lake), ExitStack() as opened:
         manifest, checkpoint, logs = _moment(source, opened)
@@ -77,7 +77,8 @@ def _moment(source: Layout, opened: ExitStack) -> tuple[Manifest, Checkpoint, di
     while True:
         manifest, checkpoint = read_manifest(source.lake), JournalFiles(source.journal).durable_checkpoint()
         try:
-            logs: dict[str, BinaryIO] = {p.name: opened.enter_context(p.open("rb")) for p in source.wal.glob("*.wal")}
+            paths = disk.matching(source.wal, "*.wal")
+            logs: dict[str, BinaryIO] = {path.name: opened.enter_context(path.open("rb")) for path in paths}
         except FileNotFoundError:
             continue
         if read_manifest(source.lake).flush == manifest.flush:
@@ -90,15 +91,15 @@ def _copy_journal(source: JournalFiles, copy: JournalFiles, checkpoint: Checkpoi
         if segment.first_seq < checkpoint.size:
             with durable.replacing(copy.path / segment.path.name) as file:
                 file.writelines(islice(segment.lines(), checkpoint.size - segment.first_seq))
-    for path in (source.start_path, source.erasure_mark_path, *source.set_aside.glob("*")):
-        if path.exists():
+    for path in (source.start_path, source.erasure_mark_path, *disk.matching(source.set_aside, "*")):
+        if disk.exists(path):
             _copy_file(path, copy.path / path.relative_to(source.path))
     durable.write_atomically(copy.checkpoint_path, str(checkpoint).encode())
 
 
 def _copy_tree(entry: Path, source: Layout, copy: Layout) -> None:
-    for path in (entry, *entry.rglob("*")):
-        if path.is_file() and path.suffix != durable.TEMPORARY_SUFFIX:
+    for path in disk.files_under(entry):
+        if path.suffix != durable.TEMPORARY_SUFFIX:
             with suppress(FileNotFoundError):  # It expired or was cleared meanwhile.
                 modified = path.stat().st_mtime_ns  # Gives the age of a forensic copy, and of a publication.
                 _copy_file(path, target := copy.root / path.relative_to(source.root))
@@ -114,7 +115,3 @@ def _write(target: Path, content: BinaryIO) -> None:
     durable.make_directory(target.parent)
     with durable.replacing(target) as file:
         shutil.copyfileobj(content, file)
-
-
-def _modified(path: Path) -> int:
-    return path.stat().st_mtime_ns if path.exists() else 0

@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sealspan import times
+from sealspan import disk, times
 from sealspan.errors import CheckFailedError, SealspanError
 from sealspan.evidence.lake_files import Differences, LakeFiles
 from sealspan.evidence.lake_spans import check_sealed_spans
@@ -124,7 +124,7 @@ def _due_seals(journal: JournalReader, layout: Layout, manifest: Manifest, first
     records = (parse_line(line) for line in journal.lines() if b'"kind":"seal"' in line)
     for seal in (body_of(record, Seal) for record in records if record.kind == "seal"):
         if seal.flush > manifest.flush and (
-            any(layout.wal.glob(f"{seal.flush:012d}.*")) or read_manifest(layout.lake).flush >= seal.flush
+            disk.matching(layout.wal, f"{seal.flush:012d}.*") or read_manifest(layout.lake).flush >= seal.flush
         ):
             continue
         if seal.flush >= first_flush:
@@ -143,7 +143,7 @@ def _is_pruning(history: History, manifest: Manifest) -> bool:
 
 
 def _finished_erasure(mark: Path) -> int:
-    return int(text) if mark.exists() and (text := mark.read_text()).isdigit() else 0
+    return int(text) if disk.exists(mark) and (text := mark.read_text()).isdigit() else 0
 
 
 def _erasures_after(history: History, finished: int) -> list[Erasure]:

@@ -1,12 +1,14 @@
 """Searches everything in a store or a bundle for one value, in each form that it could have been written in."""
 
 import base64
+import lzma
 import os
 import re
 import unicodedata
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from compression import zstd
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -16,6 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import re2
 
+from sealspan import disk
 from sealspan.errors import SealspanError
 
 MAX_VALUE_BYTES = 8192
@@ -28,7 +31,8 @@ _SHORT_ESCAPES = {"\n": "n", "\r": "r", "\t": "t", "\b": "b", "\f": "f", '"': '"
 _SEQUENCE = re.compile(rb'"seq":(\d+)')
 _TRACE_ID = re.compile(rb'(?:"trace_id": ?|\[)"([0-9a-f]{32})"')
 _SPAN_ID = re.compile(rb'(?:"span_id": ?|\["[0-9a-f]{32}",)"([0-9a-f]{16})"')
-_UNREADABLE = (OSError, EOFError, RuntimeError, NotImplementedError, zlib.error, zipfile.BadZipFile, pa.ArrowException)
+_BAD_ZIP = (zipfile.BadZipFile, NotImplementedError, zlib.error, lzma.LZMAError, zstd.ZstdError)
+_UNREADABLE = (OSError, EOFError, RuntimeError, pa.ArrowException, *_BAD_ZIP)
 
 
 class Sighting(NamedTuple):
@@ -89,8 +93,12 @@ class Search:
         for folder, folders, names in os.walk(root, onerror=note, followlinks=True):
             visited.add(Path(folder).resolve())
             folders[:] = [name for name in folders if Path(folder, name).resolve() not in visited]
-            paths = (Path(folder, name) for name in names)
-            yield from (path for path in paths if path.is_file() or not os.path.lexists(path))
+            for path in (Path(folder, name) for name in names):
+                try:
+                    if disk.is_file(path) or not os.path.lexists(path):
+                        yield path
+                except OSError as error:
+                    note(error)
 
     def _in_file(self, name: str, open_file: Callable[[], IO[bytes]]) -> Iterator[Sighting]:
         try:

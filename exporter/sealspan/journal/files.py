@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from sealspan import durable
+from sealspan import disk, durable
 from sealspan.errors import CheckFailedError
 from sealspan.journal.chain import Stretch, check_stretch
 from sealspan.journal.checkpoint import Checkpoint
@@ -99,7 +99,7 @@ class JournalFiles:
 
     def checkpoint(self) -> Checkpoint:
         """The newest checkpoint, not yet verified."""
-        if not self.path.is_dir():
+        if not disk.is_dir(self.path):
             raise MissingJournalError(f"there is no journal in {self.path.parent}")
         try:
             with self.checkpoint_path.open("rb", buffering=0) as file:
@@ -123,7 +123,7 @@ class JournalFiles:
 
     def lifecycle_marks(self) -> list[int]:
         """Changes whenever pruning or erasure touches the files, so that a reader knows to begin again."""
-        return [path.stat().st_mtime_ns if path.exists() else 0 for path in (self.start_path, self.erasure_mark_path)]
+        return [disk.modified_ns(self.start_path), disk.modified_ns(self.erasure_mark_path)]
 
     def start(self) -> tuple[Record, Prune] | None:
         try:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from sealspan import durable, times
+from sealspan import disk, durable, times
 from sealspan.errors import CheckFailedError
 
 MAX_COPY_BYTES = 16 * 1024 * 1024
@@ -64,7 +64,7 @@ def delete_expired(folder: Path, cap: timedelta | None = None) -> int:
 
 
 def _all_files(folder: Path) -> list[ForensicFile]:
-    paths = folder.iterdir() if folder.is_dir() else ()
+    paths = disk.matching(folder, "*")
     return [ForensicFile(path, name[1], int(name[2])) for path in paths if (name := _NAME.fullmatch(path.name))]
 
 

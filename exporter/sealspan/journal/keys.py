@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Callable
 from pathlib import Path
 
-from sealspan import durable
+from sealspan import disk, durable
 from sealspan.journal.note import BadKeyError, Signer, Verifier
 
 
@@ -27,7 +27,7 @@ def next_key_path(key_path: Path) -> Path:
 
 
 def signer_for_new_journal(path: Path, origin: str | None) -> Signer:
-    if not path.exists():
+    if not disk.exists(path):
         save_signer(path, Signer.generate(origin or f"sealspan/{secrets.token_hex(8)}"))
     signer = load_signer(path)
     if origin and signer.verifier.name != origin:
@@ -38,10 +38,10 @@ def signer_for_new_journal(path: Path, origin: str | None) -> Signer:
 def signer_matching(path: Path, expected: Verifier) -> Signer:
     """Load the journal's current key, finishing a rotation that was cut short."""
     waiting = next_key_path(path)
-    if waiting.exists() and load_signer(waiting).verifier == expected:
+    if disk.exists(waiting) and load_signer(waiting).verifier == expected:
         waiting.replace(path)
         durable.sync_directory(path.parent)
-    if not path.exists():
+    if not disk.exists(path):
         raise BadKeyError(f"the journal's signing key is not at {path}: restore it, or set journal.key_file")
     if (signer := load_signer(path)).verifier != expected:
         raise BadKeyError(f"{path} is not this journal's signing key, which has the id {expected.key_id.hex()}")
@@ -51,7 +51,7 @@ def signer_matching(path: Path, expected: Verifier) -> Signer:
 def digest_key_beside(key_path: Path) -> bytes:
     """The key for digests of redacted values. It outlives rotation, so that equal values keep equal digests."""
     path = key_path.with_name(f"{key_path.stem}.digest.key")
-    if not path.exists():
+    if not disk.exists(path):
         _save_secret(path, secrets.token_hex(32))
     _check_private(path)
     return _load(path, _parse_digest_key)
@@ -72,7 +72,7 @@ def _save_secret(path: Path, line: str) -> None:
 
 
 def _check_private(path: Path) -> None:
-    if path.is_dir():
+    if disk.is_dir(path):
         raise BadKeyError(f"{path} is a directory: name the key's file")
     if path.stat().st_mode & 0o007:
         raise BadKeyError(f"{path} is open to every user of this machine: run chmod 600 on it")

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence, Set
 from hashlib import sha256
 from pathlib import Path
 
-from sealspan import durable, times
+from sealspan import disk, durable, times
 from sealspan.errors import SealspanError
 from sealspan.journal import keys
 from sealspan.journal.audit import Audit
@@ -111,7 +111,7 @@ class JournalWriter:
     def note_set_aside(self) -> list[Record]:
         """Journal what recovery moved out of the way."""
         records = []
-        for path in sorted(self.files.set_aside.glob(f"*{_UNNOTED}")):
+        for path in disk.matching(self.files.set_aside, f"*{_UNNOTED}"):
             content, noted = path.read_bytes(), path.with_suffix(".bin")
             body = {"file": noted.name, "bytes": len(content), "sha256": sha256(content).hexdigest()}
             records += self.append([encode(Draft("recovery", body))], times.now())

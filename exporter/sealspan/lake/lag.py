@@ -2,6 +2,7 @@
 
 import time
 
+from sealspan import disk
 from sealspan.journal.files import JournalFiles
 from sealspan.lake.manifest import read_manifest
 from sealspan.layout import Layout
@@ -12,11 +13,11 @@ MAX_WAIT_SECONDS = 10
 def wait_for_lake(layout: Layout) -> str | None:
     """Wait until all that has been acknowledged so far is in the lake. If it does not get there, say so."""
     journal = JournalFiles(layout.journal)
-    size, logs = journal.checkpoint().size, list(layout.wal.glob("*.wal"))
+    size, logs = journal.checkpoint().size, disk.matching(layout.wal, "*.wal")
     deadline = time.monotonic() + (MAX_WAIT_SECONDS if is_being_written(layout) else 0)
     while True:
         manifest = read_manifest(layout.lake)
-        has_spans = any(int(log.stem) > manifest.flush and log.exists() for log in logs)
+        has_spans = any(int(log.stem) > manifest.flush and disk.exists(log) for log in logs)
         if not has_spans and manifest.records >= size:
             return None
         if time.monotonic() >= deadline:
@@ -35,4 +36,4 @@ def is_being_written(layout: Layout) -> bool:
         paths = [JournalFiles(layout.journal).checkpoint_path, *layout.wal.iterdir()]
         return max(path.stat().st_mtime for path in paths) > time.time() - MAX_WAIT_SECONDS
     except FileNotFoundError:
-        return layout.wal.exists()
+        return disk.exists(layout.wal)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from msgspec.structs import replace
 
-from sealspan import durable
+from sealspan import disk, durable
 from sealspan.errors import SealspanError
 from sealspan.lake.compaction import next_merge
 from sealspan.lake.manifest import (
@@ -47,15 +47,15 @@ class LakeWriter:
         self._swapping = threading.Lock()
         self._damaged: set[str] = set()
         durable.make_directory(path)
-        if not manifest_path(path).exists() and any(path.glob("*/*/*.parquet")):
+        if not disk.exists(manifest_path(path)) and disk.matching(path, "*/*/*.parquet"):
             raise SealspanError(f"{manifest_path(path)} is missing: restore it, or move the lake away to start anew")
         for table in TABLES:
             durable.make_directory(path / table, private=False)
-            if not (path / empty_file(table)).exists():
+            if not disk.exists(path / empty_file(table)):
                 with durable.replacing(path / empty_file(table)) as file:
                     FORMATS[table].writer(file, 0).close()
         durable.write_atomically(path / "views.sql", standalone_script().encode())
-        self.manifest = read_manifest(path) if manifest_path(path).exists() else Manifest(LAKE_VERSION)
+        self.manifest = read_manifest(path) if disk.exists(manifest_path(path)) else Manifest(LAKE_VERSION)
         # After a failed sync the manifest may be in memory only.
         write_manifest(path, self.manifest)
 
@@ -118,7 +118,9 @@ class LakeWriter:
         """Files that a flush or a merge wrote before it was cut short."""
         listed = {file.path for file in self.manifest.files} | self.manifest.retired.keys()
         return [
-            path for path in self.path.glob("*/*/*.parquet*") if path.relative_to(self.path).as_posix() not in listed
+            path
+            for path in disk.matching(self.path, "*/*/*.parquet*")
+            if path.relative_to(self.path).as_posix() not in listed
         ]
 
     def delete(self, paths: Sequence[Path]) -> None:

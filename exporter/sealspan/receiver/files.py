@@ -4,12 +4,11 @@ import gzip
 import re
 import zlib
 from collections.abc import Callable, Iterator
+from compression import zstd
 from contextlib import ExitStack
-from io import BufferedReader
+from io import BufferedReader, BytesIO
 from pathlib import Path
 from typing import NamedTuple, cast
-
-import pyarrow as pa
 
 from sealspan.config.store import ReceiverConfig
 from sealspan_processors.decode import Request, decode_request
@@ -22,7 +21,7 @@ _UTF8_MARK = b"\xef\xbb\xbf"
 _ONE_LINE_REQUEST = re.compile(rb'\s*\{\s*"resource(?:Spans|Logs|Metrics)"')
 _LENGTH_BYTES = 4
 _FRAME_START = re.compile(rb"[\x00-\x04]...(?:\n|\{|%b)" % re.escape(_ZSTD_MAGIC), re.DOTALL)
-_READ_ERRORS = (EOFError, zlib.error, OSError)
+_READ_ERRORS = (EOFError, zlib.error, zstd.ZstdError, OSError)
 
 
 class FileRequest(NamedTuple):
@@ -45,7 +44,7 @@ def read_requests(
             if (start := file.peek(4)).startswith(_GZIP_MAGIC):
                 stream = cast(BufferedReader, stack.enter_context(gzip.GzipFile(fileobj=file)))
             elif start.startswith(_ZSTD_MAGIC):
-                stream = stack.enter_context(BufferedReader(pa.CompressedInputStream(file, "zstd")))
+                stream = cast(BufferedReader, stack.enter_context(zstd.ZstdFile(file)))
             for item in _requests(path, stream, limit):
                 yield item
                 if file.seekable():
@@ -93,8 +92,8 @@ def _framed(path: Path, stream: BufferedReader, limit: int) -> Iterator[FileRequ
 def _from_frame(body: bytes, limit: int) -> Request:
     if body.startswith(_ZSTD_MAGIC):
         try:
-            body = BufferedReader(pa.CompressedInputStream(pa.BufferReader(body), "zstd")).read(limit + 1)
-        except OSError as error:
+            body = zstd.ZstdFile(BytesIO(body)).read(limit + 1)
+        except _READ_ERRORS as error:
             raise MalformedRequestError(_why_unreadable(error)) from None
         if len(body) > limit:
             raise MalformedRequestError(_too_large(limit))

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 from prometheus_client import Counter, Gauge
 
-from sealspan import durable, times
+from sealspan import disk, durable, times
 from sealspan.config import Config
 from sealspan.config.publish import PublishConfig
 from sealspan.errors import CheckFailedError, SealspanError, UnavailableError
@@ -88,7 +88,7 @@ class _Publisher:
         self._taken_at = time.time()
         self._records.set(tree.checkpoint.size)
         self._conflict.set(0)
-        if self._destination.trouble_path.exists():
+        if disk.exists(self._destination.trouble_path):
             durable.remove(self._destination.trouble_path)
 
 
@@ -99,11 +99,11 @@ def published_checkpoints(layout: Layout, config: Config) -> list[Checkpoint]:
     """
     files = WitnessedFiles(layout.witnessed)
     keepers = _keepers(files, config.publish)
-    if not keepers and not files.path.exists():
+    if not keepers and not disk.exists(files.path):
         return []
-    if layout.journal.exists():
+    if disk.exists(layout.journal):
         tree = Tree.of_store(layout)
-    elif (key_path := config.signing_key_path(layout)).exists():
+    elif disk.exists(key_path := config.signing_key_path(layout)):
         tree = Tree.empty(load_signer(key_path))
     else:
         tree = Tree.empty(Signer.generate(config.journal.origin or "new"))

@@ -14,7 +14,7 @@ from itertools import islice
 
 import pyarrow as pa
 
-from sealspan import durable, times
+from sealspan import disk, durable, times
 from sealspan.config import Config
 from sealspan.errors import SealspanError
 from sealspan.journal import keys
@@ -218,8 +218,8 @@ class Session:
 
 def _audit(layout: Layout, config: Config, promised: Sequence[Checkpoint]) -> Audit:
     """Check the journal, and that it extends each checkpoint that others may have seen."""
-    if not layout.journal.exists():
-        if promised or layout.lake.exists() or layout.wal.exists():
+    if not disk.exists(layout.journal):
+        if promised or disk.exists(layout.lake) or disk.exists(layout.wal):
             raise SealspanError(f"{layout.journal} is missing from a store that has been used: restore it")
         signer = keys.signer_for_new_journal(config.signing_key_path(layout), config.journal.origin)
         create_journal(layout.journal, signer)

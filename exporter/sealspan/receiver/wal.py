@@ -12,7 +12,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
-from sealspan import durable
+from sealspan import disk, durable
 from sealspan.errors import SealspanError
 from sealspan.lake.flush import Flush
 from sealspan_processors.batch import Batch
@@ -40,7 +40,7 @@ def log_path(directory: Path, flush: int) -> Path:
 
 
 def logs_in(directory: Path) -> dict[int, Path]:
-    return {int(path.stem): path for path in sorted(directory.glob("[0-9]*.wal"))}
+    return {int(path.stem): path for path in disk.matching(directory, "[0-9]*.wal")}
 
 
 class WriteAheadLog:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from sealspan import disk
 from sealspan.cli.options import EXISTING_FILE, Parsed, data_option, format_option
 from sealspan.cli.output import print_rows
 from sealspan.errors import SealspanError
@@ -60,7 +61,7 @@ def keygen(data: Path, name: str, output: Path) -> None:
     from sealspan.journal.keys import save_signer
     from sealspan.journal.note import Signer
 
-    if output.exists():
+    if disk.exists(output):
         raise SealspanError(f"{output} exists, and a key is never overwritten")
     signer = Signer.generate(name)
     save_signer(output, signer)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from sealspan import disk
 from sealspan.cli.options import EXISTING_FILE, MOMENT, NEW_FILE, local_copy, location_option, warn
 from sealspan.shards import is_remote
 from sealspan.text import printable
@@ -89,7 +90,7 @@ def command(
             raise click.UsageError("--kind, --cursor and --follow are for rows: add --format ndjson, csv or ocsf")
         if query == Query() and not everything:
             raise click.UsageError("say what to export: --run, --trace, --action, --since, --until, --where or --all")
-        if not output or output.suffix.lower() == ".html" or (output.exists() and not output.is_file()):
+        if not output or output.suffix.lower() == ".html" or (disk.exists(output) and not disk.is_file(output)):
             raise click.UsageError("name the bundle with -o FILE.zip; its report is written beside it")
         report = None if no_report else output.with_suffix(".html")
         _export_bundle(local_copy(data), query, output, report, not no_spans, checkpoint_files)

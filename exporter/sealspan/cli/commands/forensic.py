@@ -3,6 +3,7 @@ from pathlib import Path
 
 import click
 
+from sealspan import disk
 from sealspan.cli.options import EXISTING_FILE, NEW_FILE, data_option, format_option
 from sealspan.cli.output import print_rows
 from sealspan.errors import CheckFailedError, SealspanError
@@ -25,7 +26,7 @@ def keygen(data: Path, output: Path) -> None:
     from sealspan.boundary.forensic import generate_key_pair
 
     public_path = output.with_name(output.name + ".pub")
-    if taken := [path for path in (output, public_path) if path.exists()]:
+    if taken := [path for path in (output, public_path) if disk.exists(path)]:
         raise SealspanError(f"{taken[0]} exists, and a key is never overwritten")
     private, public = generate_key_pair()
     durable.write_atomically(output, private, private=True)

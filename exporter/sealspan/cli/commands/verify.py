@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from sealspan import disk
 from sealspan.cli.options import EXISTING_FILE, NEW_FILE, local_copy, location_option
 from sealspan.cli.witness_options import witness_options
 from sealspan.errors import SealspanError
@@ -59,7 +60,7 @@ def command(
         outside=outside,
     )
     path = local_copy(target or data)
-    if target and not path.is_dir() and (path.exists() or path.suffix.lower() == ".zip"):
+    if target and not disk.is_dir(path) and (disk.exists(path) or path.suffix.lower() == ".zip"):
         if lake:
             raise click.UsageError("--lake is for a store: a bundle's spans are always checked")
         verdict = _verify_bundle(path, trust, report)
@@ -88,7 +89,7 @@ def _verify_bundle(path: Path, trust: Trust, report: Path | None) -> Verdict:
         return verify_bundle(path, trust)
     from sealspan.evidence.report.page import verify_and_report
 
-    if report.is_file() and (report.samefile(path) or report.suffix.lower() not in (".html", ".htm")):
+    if disk.is_file(report) and (report.samefile(path) or report.suffix.lower() not in (".html", ".htm")):
         raise SealspanError(f"the report would replace {report}: give it another name, ending in .html")
     verdict = verify_and_report(path, trust, report)
     if verdict.failure:

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import click
 
-from sealspan import durable
+from sealspan import disk, durable
 from sealspan.boundary.approver import Approvals
 from sealspan.boundary.executor import default_executor
 from sealspan.cli.demo import agent
@@ -52,7 +52,7 @@ def play(data: Path | None) -> None:
 def _claim(store: Path, approver: Signer) -> Path:
     """Write the demo's config into the store. A journal keeps everything, so a real one is never used."""
     config = store / "demo.toml"
-    if store.is_dir() and any(store.iterdir()) and not config.exists():
+    if disk.is_dir(store) and any(store.iterdir()) and not disk.exists(config):
         raise SealspanError(f"{store} is not empty, and is not a demo's store: give the demo a new directory")
     durable.make_directory(store)
     rules = '[[approvals.rules]]\ncredentials = ["deploy-token"]\n'

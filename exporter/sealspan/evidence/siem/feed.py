@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 import msgspec
 
-from sealspan import durable
+from sealspan import disk, durable
 from sealspan.errors import CheckFailedError, SealspanError
 from sealspan.evidence.siem.formats import RowFormat
 from sealspan.journal.reader import JournalReader
@@ -34,7 +34,7 @@ class Cursor:
 
     def __init__(self, path: Path | None) -> None:
         self._path, self.positions = path, dict[str, Position]()
-        if path and path.exists():
+        if path and disk.exists(path):
             try:
                 self.positions = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=dict[str, Position])
             except ValueError:
@@ -107,7 +107,7 @@ def sole_user(cursor_path: Path | None) -> Iterator[None]:
 
 
 def opened_for_rows(path: Path, *, append: bool) -> AbstractContextManager[BinaryIO]:
-    return _appending(path) if append and (path.is_file() or not path.exists()) else durable.output_file(path)
+    return _appending(path) if append and (disk.is_file(path) or not disk.exists(path)) else durable.output_file(path)
 
 
 @contextmanager

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from http import HTTPStatus
 from pathlib import Path
 
+from sealspan import disk
 from sealspan.errors import SealspanError, UnavailableError
 from sealspan.journal.checkpoint import Checkpoint
 from sealspan.journal.note import Verifier
@@ -55,7 +56,7 @@ class Directory(Destination):
         return str(tree.checkpoint)
 
     def _was_used(self) -> bool:
-        return self._note_path.exists() and self._note_path.read_bytes() == self._note
+        return disk.exists(self._note_path) and self._note_path.read_bytes() == self._note
 
 
 class Witness(Destination):
@@ -92,7 +93,7 @@ class Timestamps(Destination):
         from sealspan.journal.witness.timestamp import timestamp_request
 
         token_path, message = self._files.token_path(tree.checkpoint.size), str(tree.checkpoint).encode()
-        if not token_path.exists():  # A later timestamp of the same checkpoint would prove less.
+        if not disk.exists(token_path):  # A later timestamp of the same checkpoint would prove less.
             request, nonce = timestamp_request(message)
             status, reply = post(self._url, request, self._timeout, "application/timestamp-query")
             if status != HTTPStatus.OK:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from sealspan import durable
+from sealspan import disk, durable
 from sealspan.errors import CheckFailedError
 from sealspan.journal.checkpoint import Checkpoint
 from sealspan.journal.note import MalformedNoteError
@@ -45,17 +45,17 @@ class WitnessedFiles:
         return self.path / "timestamps" / f"{size:016d}.tsr"
 
     def checkpoint_paths(self) -> list[Path]:
-        return sorted(self.path.glob("*.checkpoint"))
+        return disk.matching(self.path, "*.checkpoint")
 
     def cosigned_paths(self) -> list[Path]:
-        return sorted(self.path.glob("witness-*.checkpoint"))
+        return disk.matching(self.path, "witness-*.checkpoint")
 
     def trouble_paths(self) -> list[Path]:
-        return sorted(self.path.glob("*.trouble"))
+        return disk.matching(self.path, "*.trouble")
 
     def token_paths(self) -> list[Path]:
         """Oldest first."""
-        return sorted(self.path.glob(f"timestamps/{'[0-9]' * 16}.tsr"))
+        return disk.matching(self.path, "timestamps/" + "[0-9]" * 16 + ".tsr")
 
 
 def keep(path: Path, content: bytes) -> None:

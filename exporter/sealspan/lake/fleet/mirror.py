@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from msgspec.structs import replace
 
-from sealspan import times
+from sealspan import disk, times
 from sealspan.errors import CheckFailedError, SealspanError, UnavailableError
 from sealspan.journal.checkpoint import Checkpoint
 from sealspan.journal.files import JournalFiles
@@ -117,7 +117,7 @@ class _Shard:
             list(pool.map(fetch_one, dict.fromkeys(names)))
 
     def _cached(self, name: str) -> Path | None:
-        if name in self._tags and (path := self._cache.path_of(self._bucket, name, self._tags[name])).exists():
+        if name in self._tags and disk.exists(path := self._cache.path_of(self._bucket, name, self._tags[name])):
             return path
         return None
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from sealspan import durable
+from sealspan import disk, durable
 from sealspan.errors import SealspanError
 from sealspan.lake.manifest import LakeFile, Manifest, manifest_path, pinned, read_manifest
 from sealspan.lake.writer import read_file
@@ -31,7 +31,7 @@ class Backlog:
     def __init__(self, layout: Layout) -> None:
         self._lake, self._path = layout.lake, layout.root / "forwarded.json"
         self._counted_version: tuple[int, ...] = ()
-        if self._path.exists():
+        if disk.exists(self._path):
             self._cursor = _load(self._path)
         else:  # What the store held before forwarding was switched on stays where it is.
             flush = read_manifest(self._lake).flush

@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sealspan import durable
+from sealspan import disk, durable
 from sealspan.journal import forensic
 from sealspan.journal.housekeeping import ErasedSpan, Erasure, body_of
 from sealspan.journal.record import parse_line
@@ -21,7 +21,7 @@ from sealspan.receiver.session import Session
 
 def finish_erasures(session: Session) -> None:
     mark = session.journal.files.erasure_mark_path
-    finished = int(text) if mark.exists() and (text := mark.read_text()).isdigit() else 0
+    finished = int(text) if disk.exists(mark) and (text := mark.read_text()).isdigit() else 0
     records = [r for r in map(parse_line, session.journal.history.lines) if r.kind == "erasure" and r.seq > finished]
     if not records:
         return
@@ -37,7 +37,7 @@ def finish_erasures(session: Session) -> None:
     _erase_records(session.lake, seqs)
     session.lake.delete(session.lake.unlisted())
     session.lake.delete_retired(grace=0, even_if_pinned=True)
-    if session.journal.files.set_aside.exists():  # A torn line may no longer show whose it was.
+    if disk.exists(session.journal.files.set_aside):  # A torn line may no longer show whose it was.
         shutil.rmtree(session.journal.files.set_aside)
         durable.sync_directory(session.journal.files.path)
     with session.exclusively():

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from sealspan import durable
+from sealspan import disk, durable
 from sealspan.config import Config
 from sealspan.errors import SealspanError
 from sealspan.journal import keys
@@ -66,10 +66,10 @@ def _ask_receiver(layout: Layout, config: Config, order: Order) -> str:
     note = Note.sign(f"{_HEADING}{msgspec.json.encode(envelope).decode()}\n", signer)
     durable.write_atomically(path, str(note).encode())
     try:
-        while not answer_path.exists():
-            if path.exists() and time.time() > envelope.expires:
+        while not disk.exists(answer_path):
+            if disk.exists(path) and time.time() > envelope.expires:
                 raise SealspanError("the store's writer takes no orders: try again when it has ended")
-            if not is_locked(layout) and not answer_path.exists():
+            if not is_locked(layout) and not disk.exists(answer_path):
                 raise SealspanError("the receiver stopped before it answered: run this again")
             time.sleep(0.1)
         answer = msgspec.json.decode(answer_path.read_bytes(), type=_Answer)
@@ -82,7 +82,7 @@ def _ask_receiver(layout: Layout, config: Config, order: Order) -> str:
 
 
 def _answer_orders(store: Store) -> None:
-    for path in store.layout.orders.glob("*.order"):
+    for path in disk.matching(store.layout.orders, "*.order"):
         try:
             answer = _Answer(True, carry_out(store, _take(store, path)))
         except Exception as error:

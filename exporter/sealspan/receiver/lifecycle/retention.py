@@ -5,7 +5,7 @@ from itertools import pairwise, takewhile
 
 import pyarrow.compute as pc
 
-from sealspan import durable, times
+from sealspan import disk, durable, times
 from sealspan.config.store import RetentionConfig
 from sealspan.journal.housekeeping import Prune, Seal, body_of, draft_of
 from sealspan.journal.reader import JournalReader, peak_ranges
@@ -47,13 +47,13 @@ def finish_pruning(session: Session) -> None:
         return
     files, lake = session.journal.files, session.lake
     line = next(line for line in reversed(session.journal.history.lines) if parse_line(line).kind == "prune")
-    if not files.start_path.exists() or files.start_path.read_bytes() != line:
+    if not disk.exists(files.start_path) or files.start_path.read_bytes() != line:
         durable.write_atomically(files.start_path, line)
     for segment in files.segments():
         if segment.first_seq < prune.first_seq:
             segment.index_path.unlink(missing_ok=True)
             durable.remove(segment.path)
-    for path in files.set_aside.glob("*.bin"):
+    for path in disk.matching(files.set_aside, "*.bin"):
         if int(path.name.partition("-")[0]) < prune.first_seq:
             durable.remove(path)
     for file in lake.manifest.files:

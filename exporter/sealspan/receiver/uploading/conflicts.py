@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sealspan import durable
+from sealspan import disk, durable
 from sealspan.journal import merkle
 from sealspan.journal.checkpoint import Checkpoint
 from sealspan.journal.housekeeping import History
@@ -18,12 +18,12 @@ def other_history(index: ShardIndex, journal: JournalReader, note: Path) -> str 
         return f"another journal, of the origin {theirs.origin!r}"
     if theirs.size > journal.size:
         conflict = f"a longer history ({theirs.size} records, against {journal.size} here)"
-    elif _continues(journal, theirs) if theirs.size >= journal.first_seq else not note.exists():
+    elif _continues(journal, theirs) if theirs.size >= journal.first_seq else not disk.exists(note):
         note.unlink(missing_ok=True)
         return None
     else:
         conflict = "a history that this journal does not continue"
-    if not note.exists():
+    if not disk.exists(note):
         durable.write_atomically(note, index.checkpoint.encode())
     return conflict
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from sealspan import durable
+from sealspan import disk, durable
 from sealspan.journal.chain import check_stretch
 from sealspan.journal.reader import JournalReader
 from sealspan.lake.manifest import TABLES, LakeFile, Manifest, empty_file
@@ -30,8 +30,8 @@ def journal_uploads(layout: Layout, journal: JournalReader) -> Iterator[Upload]:
         status = path.stat()
         version = f"{status.st_ino} {status.st_mtime_ns} {stop}".encode()
         yield _upload(layout, path, version, partial(_checked_lines, journal, start, stop))
-    for path in (journal.files.start_path, journal.files.erasure_mark_path, *sorted(layout.witnessed.rglob("*"))):
-        if path.is_file() and path.suffix != durable.TEMPORARY_SUFFIX:
+    for path in (journal.files.start_path, journal.files.erasure_mark_path, *disk.files_under(layout.witnessed)):
+        if disk.is_file(path) and path.suffix != durable.TEMPORARY_SUFFIX:
             content = path.read_bytes()
             yield _upload(layout, path, content, partial(bytes, content))
 
