@@ -29,7 +29,8 @@ _ENUM_NAMES = {
     )
     for number, name in enumerate(prefix + suffix for suffix in names)
 }
-_BAD_VALUE = (ValueError, TypeError, KeyError, AttributeError, OverflowError, DecodeError)
+# Decoding a value takes more stack than skipping it did, when the request was parsed.
+_BAD_VALUE = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError, DecodeError)
 _UNREADABLE_VALUE = {"string_value": UNREADABLE.encode()}
 type _Described = otlp.Resource | otlp.Scope | otlp.Span | otlp.Event | otlp.Link
 

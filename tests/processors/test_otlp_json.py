@@ -240,11 +240,11 @@ def test_what_is_not_a_trace_request_is_refused_without_being_quoted(body):
 
 def test_no_depth_of_nesting_escapes_as_another_error():
     outcomes = set()
-    for depth in range(1, 1200):
+    for depth in (int(1.05**step) for step in range(285)):  # Up to a million, which is past any stack.
         body = document({"future": "NEST", "attributes": [{"key": "a", "value": "NEST"}]})
         try:
             batch = stored(body.replace(b'"NEST"', b"[" * depth + b"]" * depth))
             outcomes.add(len(batch.spans) + batch.rejected)
         except MalformedRequestError:
             outcomes.add("refused")
-    assert 1 in outcomes <= {1, "refused"}
+    assert outcomes == {1, "refused"}
