@@ -6,7 +6,7 @@ from functools import cache
 
 from tests.support.tools import CACHE, PEERS, require
 
-_DEPENDENCY_PLUGIN = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1"
+_DEPENDENCY_PLUGIN = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0"
 
 
 @cache

@@ -1,6 +1,6 @@
 module sealspan.test/sdk-go
 
-go 1.26.8
+go 1.27.0
 
 require (
 	go.opentelemetry.io/otel v1.48.0

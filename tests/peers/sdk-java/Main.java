@@ -29,7 +29,7 @@ public class Main {
         }
     }
 
-    public static void main(String[] arguments) throws Exception {
+    void main() throws Exception {
         try (OpenTelemetrySdk sdk = AutoConfiguredOpenTelemetrySdk.initialize().getOpenTelemetrySdk()) {
             Tracer tracer = sdk.getTracer("release");
             Span tool = tracer.spanBuilder("execute_tool release")
@@ -38,12 +38,12 @@ public class Main {
                 .setAttribute("root_run_id", "run-1")
                 .setAttribute("db.password", "planted-secret")
                 .startSpan();
-            try (Scope scope = tool.makeCurrent()) {
+            try (Scope _ = tool.makeCurrent()) {
                 deploy(tracer, "answered", () -> 201);
                 deploy(tracer, "unanswered", () -> {
                     throw new IOException("connection reset");
                 });
-            } catch (IOException expected) {
+            } catch (IOException _) {
                 // The span is what the test looks at.
             } finally {
                 tool.end();

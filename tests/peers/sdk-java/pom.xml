@@ -6,6 +6,7 @@
   <version>0</version>
 
   <properties>
+    <maven.compiler.release>25</maven.compiler.release>
     <opentelemetry.version>1.69.1</opentelemetry.version>
   </properties>
 

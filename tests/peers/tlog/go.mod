@@ -1,5 +1,5 @@
 module sealspan.test/tlog
 
-go 1.25.0
+go 1.27.0
 
-require golang.org/x/mod v0.36.0
+require golang.org/x/mod v0.44.0
