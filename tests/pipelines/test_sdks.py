@@ -37,9 +37,10 @@ def secured(tmp_path_factory):
 def test_an_sdk_declares_actions_over_tls_with_a_token(secured, sdk, protocol, compression):
     receiver, token, authority = secured
     service = f"{sdk} {protocol} {compression}"
+    port = (receiver.grpc if protocol == "grpc" else receiver.http).rpartition(":")[2]
     variables = {
         "OTEL_SERVICE_NAME": service,
-        "OTEL_EXPORTER_OTLP_ENDPOINT": f"https://{receiver.grpc if protocol == 'grpc' else receiver.http}",
+        "OTEL_EXPORTER_OTLP_ENDPOINT": f"https://localhost:{port}",
         "OTEL_EXPORTER_OTLP_PROTOCOL": protocol,
         "OTEL_EXPORTER_OTLP_COMPRESSION": compression,
         "OTEL_EXPORTER_OTLP_CERTIFICATE": str(authority),

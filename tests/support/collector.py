@@ -34,7 +34,7 @@ def issue_certificates(*folders):
         folder.mkdir(parents=True, exist_ok=True)
         authority.cert_pem.write_to_path(folder / "ca.pem")
         for name, subject in {"server": "127.0.0.1", "client": "client.example"}.items():
-            issued = authority.issue_cert(subject)
+            issued = authority.issue_cert(subject, "localhost")
             issued.cert_chain_pems[0].write_to_path(folder / f"{name}.pem")
             issued.private_key_pem.write_to_path(folder / f"{name}.key")
 

@@ -137,7 +137,7 @@ class LiteWitness(_Witness):
             arguments = [f"{option}={value}" for option, value in options.items()]
             self._run(running, program, *arguments, stderr=running.enter_context(log.open("wb")))
             eventually(lambda: _accepts(address))
-            assert re.search(r'vkey="?([^\s"]+)', log.read_text())[1] == str(self.key)
+            assert re.search(r'vkeys="?([^\s"]+)', log.read_text())[1] == str(self.key)
             self.url, self._running = f"http://{options['-listen']}", running.pop_all()
         self._keys = {}
         return self
