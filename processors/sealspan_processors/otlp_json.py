@@ -4,7 +4,6 @@ Protobuf's own JSON parser is no use here: it reads hex ids as base64, fails a
 whole request over one value, and is ten times slower.
 """
 
-import base64
 import re
 from functools import cache, partial
 from typing import Any
@@ -13,6 +12,7 @@ import msgspec
 from google.protobuf.message import DecodeError
 
 from sealspan_processors import otlp_view_pb2 as otlp
+from sealspan_processors.base64_digits import decode_either_alphabet
 from sealspan_processors.decode import MAX_NESTING, UNREADABLE, Request, check_parts
 from sealspan_processors.errors import MalformedRequestError
 
@@ -257,9 +257,8 @@ def _any_value(value: Any, levels_left: int) -> dict[str, Any]:
                 return {"bool_value": msgspec.convert(content, bool, strict=False)}
             case "doubleValue":
                 return {"double_value": float(content)}
-            case "bytesValue":  # Either base64 alphabet, with or without padding.
-                padded = content + "=" * (-len(content) % 4)
-                return {"bytes_value": base64.b64decode(padded, altchars="-_", validate=True)}
+            case "bytesValue":
+                return {"bytes_value": decode_either_alphabet(content)}
             case "arrayValue":
                 members = content.get("values") or ()
                 return {"array_value": {"values": [_any_value(member, levels_left - 1) for member in members]}}
