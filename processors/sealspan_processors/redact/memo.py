@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
 
+from sealspan_processors import otlp_view_pb2 as otlp
 from sealspan_processors.decode import decode_attributes, decode_text
 from sealspan_processors.redact.echoes import Secrets, secrets_among
 from sealspan_processors.redact.redactor import Redactor
@@ -56,6 +57,9 @@ class Memo:
 
     def redact(self, attributes: Sequence[bytes]) -> JsonObject:
         return dict(self.redact_each([attributes])[0])
+
+    def described(self, owner: otlp.Scope | otlp.Event | otlp.Link) -> JsonObject:
+        return {"attributes": self.redact(owner.attributes), "dropped_attributes": owner.dropped_attributes_count}
 
     def secrets_in(self, entries: Iterable[Entry]) -> Secrets:
         """What was taken out of these attributes."""

@@ -1,7 +1,6 @@
 """The walk over a request: visits every field, and turns valid spans into their stored form."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import chain, compress
 from typing import NamedTuple
 
@@ -20,27 +19,13 @@ from sealspan_processors.redact.keys import (
     model_call_fields,
 )
 from sealspan_processors.redact.memo import Entry, Memo
+from sealspan_processors.redact.origins import Origin, Origins
 from sealspan_processors.redact.redactor import Redactor
 from sealspan_processors.redact.scrubber import Removed
 from sealspan_processors.span import MARKER_PREFIX, JsonObject, Span, json_text, present, storable
 
 _SPANS_AT_ONCE = 512
-_ORIGINS_REMEMBERED = 512
-_REMEMBERED_ORIGIN_BYTES = 16 << 10
 _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
-
-
-@dataclass(frozen=True, slots=True)
-class _Origin:
-    """What the spans of one resource and scope share."""
-
-    service: str | None
-    resource: str
-    resource_meta: str | None
-    scope: str
-    redaction: str
-    size: int
-    """The bytes that it adds to each encoded span."""
 
 
 class Chunk(NamedTuple):
@@ -64,16 +49,16 @@ class SpanRedactor:
         self._redactor = redactor
         self._memo = Memo(redactor)
         self._text = self._memo.text
-        self._origins: dict[tuple[bytes, ...], _Origin] = {}
+        self._origins = Origins(self._memo)
 
     def chunks(self, request: Request, reporter: str, *, vouched: bool) -> Iterator[Chunk]:
         spans: list[otlp.Span] = []
-        origins: list[_Origin] = []
+        origins: list[Origin] = []
         for group in request.resource_spans:
             for scoped in group.scope_spans:
                 origin = None
                 for start in range(0, len(scoped.spans), _SPANS_AT_ONCE):
-                    origin = origin or self._origin(group, scoped)
+                    origin = origin or self._origins.of(group, scoped)
                     spans += scoped.spans[start : start + _SPANS_AT_ONCE]
                     origins += [origin] * (len(spans) - len(origins))
                     if len(spans) >= _SPANS_AT_ONCE:
@@ -83,7 +68,7 @@ class SpanRedactor:
             yield self._chunk(spans, origins, request.has, reporter, vouched)
 
     def _chunk(
-        self, spans: list[otlp.Span], origins: list[_Origin], has: RareFields, reporter: str, vouched: bool
+        self, spans: list[otlp.Span], origins: list[Origin], has: RareFields, reporter: str, vouched: bool
     ) -> Chunk:
         trace_ids, span_ids = [span.trace_id for span in spans], [span.span_id for span in spans]
         if not (_are_ids(trace_ids, _NO_TRACE) and _are_ids(span_ids, _NO_SPAN)):
@@ -164,50 +149,10 @@ class SpanRedactor:
                 attributes[key] = storable(self._redactor.tool_data(value, removed))
         return removed
 
-    def _origin(self, group: otlp.ResourceSpans, scoped: otlp.ScopeSpans) -> _Origin:
-        """A service sends the same few with every request."""
-        sent = group.resource.SerializeToString(), group.schema_url, scoped.scope.SerializeToString(), scoped.schema_url
-        if origin := self._origins.get(sent):
-            return origin
-        if len(self._origins) >= _ORIGINS_REMEMBERED:
-            self._origins.clear()
-        origin = self._new_origin(group, scoped)
-        if origin.size + sum(map(len, sent)) <= _REMEMBERED_ORIGIN_BYTES:
-            self._origins[sent] = origin
-        return origin
-
-    def _new_origin(self, group: otlp.ResourceSpans, scoped: otlp.ScopeSpans) -> _Origin:
-        self._memo.trim()
-        resource, scope = self._memo.redact(group.resource.attributes), scoped.scope
-        resource_meta = present(
-            schema_url=self._text(group.schema_url),
-            dropped_attributes=group.resource.dropped_attributes_count,
-            entity_refs=list(map(self._entity, group.resource.entity_refs)),
-        )
-        scope_fields = present(
-            name=self._text(scope.name),
-            version=self._text(scope.version),
-            schema_url=self._text(scoped.schema_url),
-            **self._described(scope),
-        )
-        service = name if isinstance(name := resource.get("service.name"), str) else None
-        texts = json_text(resource), json_text(resource_meta) if resource_meta else None, json_text(scope_fields)
-        redacted = any(MARKER_PREFIX in text for text in texts if text)
-        size = len(orjson.dumps([service, *texts]))
-        return _Origin(service, *texts, "redacted" if redacted else "clean", size)
-
-    def _entity(self, entity: otlp.EntityRef) -> JsonObject:
-        return present(
-            schema_url=self._text(entity.schema_url),
-            type=self._text(entity.type),
-            id_keys=list(map(self._text, entity.id_keys)),
-            description_keys=list(map(self._text, entity.description_keys)),
-        )
-
     def _events(self, span: otlp.Span, of_span: JsonObject) -> str:
         events = []
         for event in span.events:
-            name, described = self._text(event.name), self._described(event)
+            name, described = self._text(event.name), self._memo.described(event)
             self._digest_prompts(described["attributes"], message_fields(name, of_span))
             events.append(present(name=name, time_unix_nano=event.time_unix_nano, **described))
         return json_text(events)
@@ -223,11 +168,8 @@ class SpanRedactor:
             span_id=link.span_id.hex() if len(link.span_id) == 8 else None,
             trace_state=self._redactor.trace_state(decode_text(link.trace_state)),
             flags=link.flags,
-            **self._described(link),
+            **self._memo.described(link),
         )
-
-    def _described(self, owner: otlp.Scope | otlp.Event | otlp.Link) -> JsonObject:
-        return {"attributes": self._memo.redact(owner.attributes), "dropped_attributes": owner.dropped_attributes_count}
 
 
 def _are_ids(ids: list[bytes], zero: bytes) -> bool:
