@@ -7,8 +7,11 @@ import importlib
 import io
 import socket
 import ssl
+import threading
 import traceback
+from contextlib import contextmanager, suppress
 from functools import partial
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -136,6 +139,91 @@ def test_an_untrusted_certificate_is_not_sent(audit, post, tls_site):
     assert audit.states(action_id_of(error)) == ["planned", "sent", "not_sent"]
 
 
+@contextmanager
+def one_connection(behave):
+    """A server that hands its only connection to `behave`. Yields its address."""
+
+    def serve():
+        with suppress(OSError), listener.accept()[0] as connection:
+            connection.settimeout(20)
+            behave(connection)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(20)
+        (thread := threading.Thread(target=serve)).start()
+        yield f"127.0.0.1:{listener.getsockname()[1]}"
+        thread.join()
+
+
+def hangs_up(connection):
+    connection.recv(65536)
+
+
+def resets(connection):
+    connection.recv(1)  # Closing with the rest unread sends a reset.
+
+
+def answers_in_plain_http(connection):
+    connection.recv(65536)
+    connection.sendall(b"HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\n\r\n")
+
+
+def stalls(connection):
+    while connection.recv(65536):
+        pass
+
+
+@pytest.mark.parametrize("behave", [hangs_up, resets, answers_in_plain_http, stalls])
+def test_a_failed_handshake_is_not_sent(audit, post, behave):
+    with one_connection(behave) as address:
+        error = failure_of(lambda: post(f"https://{address}/", timeout=0.3 if behave is stalls else 20))
+    assert audit.states(action_id_of(error)) == ["planned", "sent", "not_sent"]
+
+
+@pytest.mark.parametrize(
+    ("scheme", "behave", "state"),
+    [("https", answers_in_plain_http, "not_sent"), ("https", hangs_up, "not_sent"), ("http", hangs_up, "interrupted")],
+)
+def test_a_proxy_that_opens_no_tunnel_got_no_request(audit, executor, site, scheme, behave, state):
+    with one_connection(behave) as address, pytest.raises(requests.ConnectionError) as caught:
+        recorded_session(executor).post(f"{scheme}://127.0.0.1:{site.port}/", proxies={scheme: f"http://{address}"})
+    assert audit.states(action_id_of(caught.value))[-1] == state
+
+
+def test_unusable_tls_files_are_not_sent(audit, executor, tls_site, tmp_path):
+    (empty := tmp_path / "empty.pem").touch()
+    for options in {"verify": str(tmp_path / "absent.pem")}, {"verify": str(empty)}, {"cert": str(empty)}:
+        error = failure_of(partial(recorded_session(executor).post, tls_site[0]().url(), **options))
+        assert audit.states(action_id_of(error))[-1] == "not_sent"
+
+
+def test_a_tls_error_after_the_handshake_may_have_happened(audit, executor, tls_site):
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(tls_site[1].with_name("server.pem"))
+
+    def reads_then_breaks_tls(connection):
+        with context.wrap_socket(connection.dup(), server_side=True) as secured:
+            secured.recv(65536)
+            connection.sendall(b"this is no TLS record")
+
+    post = partial(recorded_session(executor).post, verify=tls_site[1], timeout=20)
+    with one_connection(hangs_up) as first, one_connection(reads_then_breaks_tls) as second:
+        try:
+            post(f"https://{first}/")
+        except requests.exceptions.SSLError:  # Its failed handshake becomes the next error's context.
+            error = failure_of(lambda: post(f"https://{second}/"))
+    assert (type(error), audit.states(action_id_of(error))[-1]) == (requests.exceptions.SSLError, "interrupted")
+
+
+def test_a_client_certificate_is_rejected_too_late_to_prove_anything(audit, executor, tls_site):
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(tls_site[1].with_name("server.pem"))
+    context.verify_mode, context.minimum_version = ssl.CERT_REQUIRED, ssl.TLSVersion.TLSv1_3
+    with one_connection(partial(context.wrap_socket, server_side=True)) as address:
+        error = failure_of(lambda: recorded_session(executor).post(f"https://{address}/", verify=tls_site[1]))
+    assert audit.states(action_id_of(error))[-1] == "interrupted"
+
+
 def test_https(audit, executor, tls_site):
     site = tls_site[0]()
     response = recorded_session(executor, credential=site.credential()).get(site.url(), verify=tls_site[1])
@@ -254,6 +342,61 @@ def test_a_request_through_a_proxy_is_recorded(audit, executor, site):
     assert (states(records)[-1], records[-1]["action"]["host"]) == ("completed", "target.invalid")
     with pytest.raises(BoundaryError, match="mounts="):
         recorded_client(executor, mounts={"all://": None})
+
+
+@pytest.fixture(params=["httpx", "httpx async", "httpx2", "httpx2 async"])
+def own_client(request, executor):
+    """Makers of our transport and the library's, and a GET by a client that other code builds."""
+    name, _, is_async = request.param.partition(" ")
+    library, ours = importlib.import_module(name), importlib.import_module(f"sealspan.boundary.{name}")
+
+    def get(url, **options):
+        options |= {"verify": TRUSTS_NOBODY, "follow_redirects": True}
+        if not is_async:
+            with library.Client(**options) as client:
+                return client.get(url)
+
+        async def get_async():
+            async with library.AsyncClient(**options) as client:
+                return await client.get(url)
+
+        return asyncio.run(get_async())
+
+    return SimpleNamespace(
+        recording=partial(ours.AsyncTransport if is_async else ours.Transport, executor, verify=TRUSTS_NOBODY),
+        plain=partial(library.AsyncHTTPTransport if is_async else library.HTTPTransport, verify=TRUSTS_NOBODY),
+        get=get,
+    )
+
+
+@pytest.mark.parametrize("route", ["proxy", "mount", "environment"])
+def test_a_clients_own_route_cannot_pass_the_transport(own_client, site, route, monkeypatch):
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.setenv("http_proxy", site.origin)
+    options = {
+        "proxy": {"transport": own_client.recording(), "proxy": site.origin},
+        "mount": {"transport": own_client.recording(), "mounts": {"http://": own_client.plain()}},
+        "environment": {"mounts": {"all://": own_client.recording()}},
+    }
+    with pytest.raises(BoundaryError, match="past the record"):
+        own_client.get(site.url(), **options[route])
+    assert site.received() == []
+
+
+def test_a_redirect_cannot_pass_the_transport(own_client, site, other_site):
+    mounts = {other_site.origin: own_client.plain()}
+    with pytest.raises(BoundaryError, match="past the record"):
+        own_client.get(site.url(f"redirect?to={other_site.url()}"), transport=own_client.recording(), mounts=mounts)
+    assert (len(site.received()), other_site.received()) == (1, [])
+
+
+def test_routes_that_pass_no_transport_of_ours_are_left_alone(audit, own_client, site, other_site):
+    for mounted in own_client.recording(), None:
+        response = own_client.get(site.url(), transport=own_client.recording(), mounts={site.origin: mounted})
+        assert audit.states(action_id_of(response)) == ["planned", "sent", "completed"]
+    for options in {"mounts": {other_site.origin: own_client.recording()}}, {"proxy": site.origin}:
+        response = own_client.get(site.url(), **options)
+        assert (response.status_code, action_id_of(response)) == (200, None)
 
 
 def test_a_plain_adapter_mounted_later_sends_nothing(audit, executor, site):

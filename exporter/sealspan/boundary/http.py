@@ -167,11 +167,11 @@ class BodyBuffer:
         return b"".join(self._chunks)
 
 
-def causes(error: BaseException) -> list[BaseException]:
+def causes(error: BaseException, *, with_context: bool = True) -> list[BaseException]:
     """The error, and those that it wraps or that led to it."""
     found = [error]
     for member in found:
-        related = (member.__cause__, member.__context__, *member.args)
+        related = (member.__cause__, member.__context__ if with_context else None, *member.args)
         found.extend(other for other in related if isinstance(other, BaseException) and other not in found)
     return found
 

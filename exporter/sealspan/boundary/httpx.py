@@ -5,7 +5,10 @@ from typing import Any
 import httpx
 
 from sealspan.boundary.executor import Executor
-from sealspan.boundary.httpx_family import AsyncRecording, SyncRecording, client_options
+from sealspan.boundary.httpx_family import AsyncRecording, SyncRecording, client_options, guard_routes
+
+guard_routes(httpx.Client)
+guard_routes(httpx.AsyncClient)
 
 
 class Transport(SyncRecording, httpx.HTTPTransport):

@@ -1,7 +1,7 @@
 """httpx and httpx2 have the same interface, so these classes serve both."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from functools import partial
+from functools import partial, wraps
 from types import ModuleType
 from typing import Any
 
@@ -79,6 +79,28 @@ def client_options(
     own = {name: value for name, value in options.items() if name in _TRANSPORT_OPTIONS}
     others = {name: value for name, value in options.items() if name not in own or name == "trust_env"}
     return {**others, "transport": transport(executor, **own)}
+
+
+def guard_routes(client_class: Any) -> None:
+    """Make a client refuse a request that a transport of ours covers, but another route would take.
+
+    A transport is told nothing of its client, or of a request that passes it, so only the client can notice.
+    Clients that hold no transport of ours choose as before.
+    """
+    choose = client_class._transport_for_url
+
+    @wraps(choose)
+    def choose_recorded(client: Any, url: Any) -> Any:
+        chosen = choose(client, url)
+        covering = client._transport, *(mounted for pattern, mounted in client._mounts.items() if pattern.matches(url))
+        if not isinstance(chosen, _Recording) and any(isinstance(other, _Recording) for other in covering):
+            raise BoundaryError(
+                "the client's proxy=, mounts= or proxy variables would send this request past the record: "
+                "give the client sealspan's transport as transport=, and give proxy= to that transport"
+            )
+        return chosen
+
+    client_class._transport_for_url = choose_recorded
 
 
 class _Exchange(HttpExchange[Any]):

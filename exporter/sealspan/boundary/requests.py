@@ -1,24 +1,29 @@
 """An adapter for requests: `session = recorded_session(credential=...)`, or mount `Adapter` yourself."""
 
 import itertools
-import ssl
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import requests
 import requests.adapters
-import urllib3.exceptions
 import urllib3.util
 
 from sealspan.boundary.credentials import Credential
 from sealspan.boundary.errors import BoundaryError
 from sealspan.boundary.executor import Executor, Retry
-from sealspan.boundary.http import BodyBuffer, HttpExchange, HttpRequest, Recorder, Redirect
+from sealspan.boundary.http import BodyBuffer, HttpExchange, HttpRequest, Recorder, Redirect, causes
 from sealspan.boundary.operation import Outcome, not_sent
 from sealspan.boundary.runtime import Blocking, run_blocking
 
 _READ_BYTES = 1024 * 1024
+# These end before a request's first byte is written. `connect` includes a proxy's tunnel and the TLS handshake.
+_BEFORE_SENDING = {
+    ("requests.adapters", "get_connection_with_tls_context"),
+    ("requests.adapters", "cert_verify"),
+    ("urllib3.connection", "connect"),
+}
 
 
 class Adapter(requests.adapters.HTTPAdapter):
@@ -125,16 +130,14 @@ class _Exchange(HttpExchange[requests.Response]):
         return response, response.status_code, response.headers
 
     def explain(self, error: BaseException) -> Outcome:
+        chain = causes(error, with_context=False)  # A context may be an earlier request's error.
+        # The type cannot tell: SSLError, ConnectionError and ReadTimeout are raised both before and after sending.
+        frames = (frame for member in chain for frame, _ in traceback.walk_tb(member.__traceback__))
+        if any((frame.f_globals.get("__name__"), frame.f_code.co_name) in _BEFORE_SENDING for frame in frames):
+            return not_sent(error)
         if isinstance(error, requests.ReadTimeout):
             return Outcome("timeout", bytes_sent=len(self.body), error_type=type(error).__name__)
-        # requests' ConnectionError covers both a refused connection and one cut after sending.
-        wrapped = error.args[0] if isinstance(error, requests.RequestException) and error.args else None
-        reason = wrapped.reason if isinstance(wrapped, urllib3.exceptions.MaxRetryError) else wrapped
-        if isinstance(reason, urllib3.exceptions.ProxyError | urllib3.exceptions.SSLError) and reason.args:
-            reason = reason.args[-1]
-        if isinstance(reason, urllib3.exceptions.ConnectTimeoutError | ssl.SSLCertVerificationError):
-            return not_sent(error)
-        timed_out = isinstance(reason, BaseException) and any(isinstance(part, TimeoutError) for part in reason.args)
+        timed_out = any(isinstance(member, TimeoutError) for member in chain[1:])
         return Outcome("timeout" if timed_out else "interrupted", error_type=type(error).__name__)
 
     async def discard(self, result: requests.Response) -> None:
