@@ -9,7 +9,16 @@ import msgspec
 import orjson
 
 from sealspan_processors.fields import HostPattern, as_integer, as_text, host_and_port
-from sealspan_processors.span import KIND_CLIENT, KIND_PRODUCER, MARKER_PREFIX, STATUS_ERROR, JsonObject, Span, present
+from sealspan_processors.span import (
+    KIND_CLIENT,
+    KIND_PRODUCER,
+    MARKER_PREFIX,
+    STATUS_ERROR,
+    JsonObject,
+    Span,
+    marker,
+    present,
+)
 
 Channel = Literal["http", "database", "messaging", "rpc"]
 
@@ -162,7 +171,7 @@ def _outcome(span: Span, attributes: JsonObject, action: JsonObject) -> JsonObje
 def _names_another_peer(account: str, action: JsonObject) -> bool:
     """A refusal by the target of a hidden redirect means that the first request did arrive."""
     if not (peer := _NAMED_PEER.search(account)):
-        return False
+        return marker("echo") in account  # It may stand where the peer was named.
     return (peer[1].lower(), int(peer[2])) != (action.get("host"), action.get("port"))
 
 

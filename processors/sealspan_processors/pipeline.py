@@ -21,10 +21,10 @@ class Pipeline:
 
     def process(self, request: Request, reporter: str, *, vouched: bool = False) -> Batch:
         batch = Batch()
-        for spans, attributes, rejected, repeated_bytes in self._redactor.chunks(request, reporter, vouched=vouched):
-            _check_size(batch.size_bytes + repeated_bytes)
-            batch.add(spans, classify(spans, attributes, self._inference))
-            batch.rejected += rejected
+        for chunk in self._redactor.chunks(request, reporter, vouched=vouched):
+            _check_size(batch.size_bytes + chunk.repeated_bytes)
+            batch.add(chunk.spans, classify(chunk.spans, chunk.attributes, self._inference))
+            batch.rejected += chunk.rejected
         _check_size(batch.size_bytes)
         return batch
 

@@ -1,18 +1,24 @@
 """The walk over a request: visits every field, and turns valid spans into their stored form."""
 
-from collections.abc import Iterator
-from itertools import chain, compress
+from collections.abc import Iterator, Sequence
+from itertools import batched, chain, compress
 from typing import NamedTuple
 
 import orjson
 
 from sealspan_processors import otlp_view_pb2 as otlp
 from sealspan_processors.decode import RareFields, Request, decode_attributes, decode_text
-from sealspan_processors.redact.echoes import Echoes, may_echo, secrets_among
+from sealspan_processors.redact.echoes import (
+    Echoes,
+    Secrets,
+    may_echo,
+    own_text,
+    remove_echoes,
+    remove_from_error,
+    secrets_among,
+)
 from sealspan_processors.redact.keys import (
-    ERROR_KEY,
     MODEL_KEY,
-    STRUCTURAL_KEY,
     TOOL_OR_MODEL_KEYS,
     is_tool_span,
     message_fields,
@@ -22,9 +28,11 @@ from sealspan_processors.redact.memo import Entry, Memo
 from sealspan_processors.redact.origins import Origin, Origins
 from sealspan_processors.redact.redactor import Redactor
 from sealspan_processors.redact.scrubber import Removed
-from sealspan_processors.span import MARKER_PREFIX, JsonObject, Span, json_text, present, storable
+from sealspan_processors.span import MARKER_PREFIX, STATUS_ERROR, JsonObject, Span, json_text, present, storable
 
 _SPANS_AT_ONCE = 512
+_CHUNKS_SHARING_SECRETS = 32
+"""They wait in memory for each other. This is twice what a Collector batches by default."""
 _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
 
 
@@ -36,6 +44,10 @@ class Chunk(NamedTuple):
     rejected: int
     repeated_bytes: int
     """What their resources and scopes will take, once each span has a copy."""
+    secrets: dict[int, Secrets]
+    """What was taken out, by a span's position."""
+    failed: set[int]
+    """The positions of the spans that report an error."""
 
 
 class SpanRedactor:
@@ -52,6 +64,14 @@ class SpanRedactor:
         self._origins = Origins(self._memo)
 
     def chunks(self, request: Request, reporter: str, *, vouched: bool) -> Iterator[Chunk]:
+        has = request.has
+        redacted = (self._chunk(spans, origins, has, reporter, vouched) for spans, origins in self._gathered(request))
+        may_have_failed = has.status_code or has.status_message or has.events
+        for together in batched(redacted, _CHUNKS_SHARING_SECRETS if may_have_failed else 1, strict=False):
+            _remove_secrets_from_errors(together)
+            yield from together
+
+    def _gathered(self, request: Request) -> Iterator[tuple[list[otlp.Span], list[Origin]]]:
         spans: list[otlp.Span] = []
         origins: list[Origin] = []
         for group in request.resource_spans:
@@ -62,10 +82,10 @@ class SpanRedactor:
                     spans += scoped.spans[start : start + _SPANS_AT_ONCE]
                     origins += [origin] * (len(spans) - len(origins))
                     if len(spans) >= _SPANS_AT_ONCE:
-                        yield self._chunk(spans, origins, request.has, reporter, vouched)
+                        yield spans, origins
                         spans, origins = [], []
         if spans:
-            yield self._chunk(spans, origins, request.has, reporter, vouched)
+            yield spans, origins
 
     def _chunk(
         self, spans: list[otlp.Span], origins: list[Origin], has: RareFields, reporter: str, vouched: bool
@@ -73,10 +93,9 @@ class SpanRedactor:
         trace_ids, span_ids = [span.trace_id for span in spans], [span.span_id for span in spans]
         if not (_are_ids(trace_ids, _NO_TRACE) and _are_ids(span_ids, _NO_SPAN)):
             valid = [_are_ids([span.trace_id], _NO_TRACE) and _are_ids([span.span_id], _NO_SPAN) for span in spans]
-            kept = self._chunk(list(compress(spans, valid)), list(compress(origins, valid)), has, reporter, vouched)
-            return kept._replace(rejected=valid.count(False))
+            spans, origins = list(compress(spans, valid)), list(compress(origins, valid))
+            return self._chunk(spans, origins, has, reporter, vouched)._replace(rejected=valid.count(False))
 
-        self._memo.trim()
         entries = self._memo.redact_each([span.attributes for span in spans])
         attributes = list(map(dict, entries))  # Of repeated keys, the last wins.
         for of_model_call in [of_span for of_span in attributes if MODEL_KEY in of_span]:
@@ -116,29 +135,35 @@ class SpanRedactor:
             )
             for span, trace_id, span_id, parent_id, name, of_span, run_id, origin in columns
         ]
+        chunk = Chunk(rows, attributes, 0, sum([origin.size for origin in origins]), {}, set())
         for index, row in enumerate(rows):
             # One character is several times quicker to look for than a marker.
             may_be_masked = "[" in row.attributes or "[" in row.name
-            if may_be_masked or row.status_message or row.events or row.links or row.trace_state:
-                self._use_context(row, attributes[index], entries[index], spans[index])
-        return Chunk(rows, attributes, 0, sum([origin.size for origin in origins]))
+            if may_be_masked or row.status_code or row.status_message or row.events or row.links or row.trace_state:
+                if secrets := self._use_context(row, attributes[index], entries[index], spans[index]):
+                    chunk.secrets[index] = secrets
+                if _reports_error(row):
+                    chunk.failed.add(index)
+        self._memo.trim()
+        return chunk
 
-    def _use_context(self, row: Span, attributes: JsonObject, entries: list[Entry], span: otlp.Span) -> None:
+    def _use_context(self, row: Span, attributes: JsonObject, entries: list[Entry], span: otlp.Span) -> Secrets:
         """Do what no attribute can tell by itself. Only a span that had something masked can need it."""
-        if MARKER_PREFIX not in (own_text := _own_text(row)):
-            return
+        if MARKER_PREFIX not in (text := own_text(row)):
+            return {}
         secrets = self._memo.secrets_in(entries)
         if not TOOL_OR_MODEL_KEYS.isdisjoint(attributes) and is_tool_span(attributes):
             secrets |= secrets_among(self._restore_tool_data(attributes, entries, span))
             row.attributes = json_text(attributes)
-            if MARKER_PREFIX not in (own_text := _own_text(row)):
-                return
+            if MARKER_PREFIX not in (text := own_text(row)):
+                return {}
         row.redaction = "redacted"
         if row.events:
             of_events = self._memo.redact_each([event.attributes for event in span.events])
             secrets |= self._memo.secrets_in(chain.from_iterable(of_events))
-        if secrets and may_echo(secrets, own_text):
-            _remove_echoes(row, attributes, Echoes(secrets))
+        if secrets and may_echo(secrets, text):
+            remove_echoes(row, attributes, Echoes(secrets))
+        return secrets
 
     def _restore_tool_data(self, attributes: JsonObject, entries: list[Entry], span: otlp.Span) -> Removed:
         """What was taken for a prompt is, on a tool's span, its arguments or its result."""
@@ -172,6 +197,31 @@ class SpanRedactor:
         )
 
 
+def _reports_error(row: Span) -> bool:
+    return row.status_code == STATUS_ERROR or bool(row.status_message) or '{"name":"exception"' in (row.events or "")
+
+
+def _remove_secrets_from_errors(chunks: Sequence[Chunk]) -> None:
+    """An error is recorded again on each span that it passes through, far from the value that it quotes.
+
+    Only one request counts, so that a resend is redacted alike.
+    """
+    found: dict[str, Secrets] = {chunk.spans[index].trace_id: {} for chunk in chunks for index in chunk.failed}
+    if not found:
+        return
+    for chunk in chunks:
+        for index, secrets in chunk.secrets.items():
+            if (of_trace := found.get(chunk.spans[index].trace_id)) is not None:
+                for secret, is_recognised in secrets.items():
+                    if is_recognised or index in chunk.failed:
+                        of_trace[secret] = is_recognised or of_trace.get(secret, False)
+    echoes = {trace_id: Echoes(secrets) for trace_id, secrets in found.items() if secrets}
+    for chunk in chunks:
+        for index in chunk.failed:
+            if (row := chunk.spans[index]).trace_id in echoes:
+                remove_from_error(row, chunk.attributes[index], echoes[row.trace_id])
+
+
 def _are_ids(ids: list[bytes], zero: bytes) -> bool:
     return zero not in ids and set(map(len, ids)) <= {len(zero)}
 
@@ -188,22 +238,3 @@ def _parent_ids(spans: list[otlp.Span], attributes: list[JsonObject]) -> list[st
 def _run_ids(attributes: list[JsonObject]) -> list[str | None]:
     claimed = [of_span.get("root_run_id") for of_span in attributes]
     return [run_id if run_id is None or type(run_id) is str else json_text(run_id) for run_id in claimed]
-
-
-def _own_text(row: Span) -> str:
-    return " ".join(
-        filter(None, (row.name, row.attributes, row.status_message, row.events, row.links, row.trace_state))
-    )
-
-
-def _remove_echoes(row: Span, attributes: JsonObject, echoes: Echoes) -> None:
-    certain = echoes.certain()
-    for key, value in attributes.items():
-        if not STRUCTURAL_KEY.match(key):
-            attributes[key] = (echoes if ERROR_KEY.search(key) else certain).remove(value)
-    row.attributes = json_text(attributes)
-    # A tool's name stays in its span's name, even if an argument happens to equal it.
-    if "mcp.method.name" not in attributes and not is_tool_span(attributes):
-        row.name = echoes.remove(row.name)
-    row.status_message = echoes.remove(row.status_message)
-    row.events = row.events and json_text(echoes.remove(orjson.loads(row.events)))
