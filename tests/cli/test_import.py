@@ -41,6 +41,8 @@ FORMS = {
     "rotated-and-gzipped": gzip.compress(LINES),
     "pretty.json": as_json(1, indent=2) + b"\n" + as_json(2, indent="\t"),
     "flush-left.json": as_json(1, indent=0) + b"\n" + as_json(2, indent=0),
+    "run-together.json": as_json(1) + as_json(2) + b"\n",
+    "joined-on-windows.json": b"\xef\xbb\xbf" + as_json(1, indent=2) + b"\xef\xbb\xbf" + as_json(2, indent=2),
     "single.pb": b"".join(PROTOBUF),
     "single.PB.gz": gzip.compress(b"".join(PROTOBUF)),
     "single.bin": b"".join(PROTOBUF),
@@ -91,11 +93,10 @@ def test_a_bad_line_is_named_and_the_rest_kept(tmp_path, bad_line, cause):
         ("empty.json", b"", "empty"),
         ("wide.json", as_json(9).decode().encode("utf-16"), "UTF-16"),
         ("cut.gz", gzip.compress(as_json(9))[:-9], "cut short"),
-        ("cut.pb", framed(PROTOBUF[0])[:-3], "cut short, so nothing from byte 0 on was read"),
+        ("cut.pb", framed(PROTOBUF[0])[:-3], f"cut short, so bytes 0 to {len(PROTOBUF[0])} were left out"),
         ("cut.zst", zstd(as_json(9))[:-9], "cut short"),
         ("cut-inside.pb", framed(zstd(PROTOBUF[0])[:-9]), "request 1: the compressed data is cut short"),
         ("swollen.pb", framed(zstd(bytes(65 << 20))), "larger than 64 MiB"),
-        ("torn.pb", framed(PROTOBUF[0])[:20] + framed(*PROTOBUF), "request 2: no request starts here"),
         ("broken.pb", b"\n\xff\xff", "not an OTLP"),
         ("pretty.json", as_json(9, indent=1).replace(b'"name":', b'"name"'), "line 10"),
     ],
@@ -125,7 +126,38 @@ def test_a_request_over_the_limit_costs_only_itself(tmp_path, pack):
 def test_a_length_past_the_end_of_a_large_file_is_not_taken_for_a_large_request(tmp_path):
     (path := tmp_path / "spans").write_bytes(framed(PROTOBUF[0]) + b"torn" * 1000)
     *_, last = read_requests(path, limit=1000)
-    assert last.problem == f"no request starts here, so nothing from byte {len(PROTOBUF[0]) + 4} on was read"
+    assert (
+        last.problem
+        == f"no request starts here, so bytes {(start := len(PROTOBUF[0]) + 4)} to {start + 3999} were left out"
+    )
+
+
+LONGER = [request(*(span("zoë" * 9, id=n) for n in range(1, count))) for count in (2, 3, 5, 6)]
+WRITTEN = {
+    "proto": list(map(framed, LONGER)),
+    "compressed": [framed(zstd(body)) for body in LONGER],
+    "json": [as_json(number) + b"\n" for number in range(1, 5)],
+}
+
+
+@pytest.mark.parametrize("form", WRITTEN)
+def test_a_write_torn_at_any_byte_costs_only_its_own_request(tmp_path, form):
+    def read(*parts):
+        (path := tmp_path / "spans").write_bytes(b"".join(parts))
+        items = list(read_requests(path))
+        return [list(item.request.resource_spans) for item in items if item.request], [i for i in items if i.problem]
+
+    first, torn, *appended = WRITTEN[form]
+    others, _ = read(first, *appended)
+    assert len(others) == 3
+    for length in range(1, len(torn.removesuffix(b"\n"))):
+        requests, problems = read(first, torn[:length], *appended)
+        assert (requests, len(problems)) == (others, 1), length
+
+
+def test_frames_before_damage_to_the_compressed_file_are_kept(tmp_path):
+    (path := tmp_path / "spans.pb.gz").write_bytes(gzip.compress(framed(*PROTOBUF))[:-8])
+    assert [item.problem for item in read_requests(path)] == [None, None, "the compressed data is cut short or damaged"]
 
 
 def test_a_torn_zstd_stream_keeps_its_whole_blocks(tmp_path):

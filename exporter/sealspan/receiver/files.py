@@ -11,16 +11,14 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 from sealspan.config.store import ReceiverConfig
+from sealspan.receiver.frames import FRAME_START, ZSTD_MAGIC, Frames
 from sealspan_processors.decode import Request, decode_request
 from sealspan_processors.errors import MalformedRequestError
 from sealspan_processors.otlp_json import decode_json_request
 
 _GZIP_MAGIC = b"\x1f\x8b"
-_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _UTF8_MARK = b"\xef\xbb\xbf"
-_ONE_LINE_REQUEST = re.compile(rb'\s*\{\s*"resource(?:Spans|Logs|Metrics)"')
-_LENGTH_BYTES = 4
-_FRAME_START = re.compile(rb"[\x00-\x04]...(?:\n|\{|%b)" % re.escape(_ZSTD_MAGIC), re.DOTALL)
+_REQUEST_START = re.compile(rb'(?=\{\s*"resource(?:Spans|Logs|Metrics)")')
 _READ_ERRORS = (EOFError, zlib.error, zstd.ZstdError, OSError)
 
 
@@ -43,7 +41,7 @@ def read_requests(
             file = stream = stack.enter_context(path.open("rb"))
             if (start := file.peek(4)).startswith(_GZIP_MAGIC):
                 stream = cast(BufferedReader, stack.enter_context(gzip.GzipFile(fileobj=file)))
-            elif start.startswith(_ZSTD_MAGIC):
+            elif start.startswith(ZSTD_MAGIC):
                 stream = cast(BufferedReader, stack.enter_context(zstd.ZstdFile(file)))
             for item in _requests(path, stream, limit):
                 yield item
@@ -63,7 +61,7 @@ def _requests(path: Path, stream: BufferedReader, limit: int) -> Iterator[FileRe
     named_protobuf = {".pb", ".binpb"} & {suffix.lower() for suffix in path.suffixes[-2:]}
     if start.startswith((b"\xff\xfe", b"\xfe\xff")):
         yield FileRequest(str(path), problem="it is UTF-16 text: save it as UTF-8")
-    elif _FRAME_START.match(start):
+    elif FRAME_START.match(start):
         yield from _framed(path, stream, limit)
     elif named_protobuf or (start.startswith(b"\n") and any(byte < 0x09 or byte == 0x12 for byte in start[:64])):
         yield _decoded(str(path), stream.read(limit + 1), decode_request, limit)
@@ -72,31 +70,18 @@ def _requests(path: Path, stream: BufferedReader, limit: int) -> Iterator[FileRe
 
 
 def _framed(path: Path, stream: BufferedReader, limit: int) -> Iterator[FileRequest]:
-    """The file exporter's output with `format: proto` or `compression`: each request follows its length."""
-    number = offset = 0
-    while header := stream.read(_LENGTH_BYTES):
-        number += 1
-        place, length = f"{path}, request {number}", int.from_bytes(header)
-        body = stream.read(min(length, limit + 1))
-        unread = length - len(body)
-        while unread and (skipped := stream.read(min(unread, limit))):
-            unread -= len(skipped)
-        if len(header) < _LENGTH_BYTES or unread:
-            cause = "the file is cut short" if _FRAME_START.match(header + body[:4]) else "no request starts here"
-            yield FileRequest(place, problem=f"{cause}, so nothing from byte {offset} on was read")
-            return
-        yield _decoded(place, body, lambda body: _from_frame(body, limit), limit)
-        offset += _LENGTH_BYTES + length
+    for number, frame in enumerate(Frames(stream, lambda body: _from_frame(body, limit), limit), 1):
+        yield FileRequest(f"{path}, request {number}", *frame)
 
 
 def _from_frame(body: bytes, limit: int) -> Request:
-    if body.startswith(_ZSTD_MAGIC):
+    if body.startswith(ZSTD_MAGIC):
         try:
             body = zstd.ZstdFile(BytesIO(body)).read(limit + 1)
         except _READ_ERRORS as error:
             raise MalformedRequestError(_why_unreadable(error)) from None
-        if len(body) > limit:
-            raise MalformedRequestError(_too_large(limit))
+    if len(body) > limit:
+        raise MalformedRequestError(_too_large(limit))
     return _from_json(body) if body.startswith(b"{") else decode_request(body)
 
 
@@ -107,7 +92,7 @@ def _json(path: Path, stream: BufferedReader, limit: int) -> Iterator[FileReques
     try:
         for number, line in enumerate(_lines(stream, limit), 1):
             if gathered and _opens_request(line, gathered):
-                yield _decoded(f"{path}:{first_line}", bytes(gathered), _from_json, limit)
+                yield from _run_together(f"{path}:{first_line}", bytes(gathered), limit)
                 gathered.clear()
             if not gathered:
                 first_line = number
@@ -116,11 +101,21 @@ def _json(path: Path, stream: BufferedReader, limit: int) -> Iterator[FileReques
     except _READ_ERRORS as error:
         damage = FileRequest(f"{path}:{number + 1}", problem=_why_unreadable(error))
     if gathered:
-        yield _decoded(f"{path}:{first_line}", bytes(gathered), _from_json, limit)
+        yield from _run_together(f"{path}:{first_line}", bytes(gathered), limit)
     if damage:
         yield damage
     elif not gathered:
         yield FileRequest(str(path), problem="the file is empty")
+
+
+def _run_together(place: str, text: bytes, limit: int) -> Iterator[FileRequest]:
+    """A Collector that was killed appends to a line that it had not ended, and so does `cat`."""
+    if (whole := _decoded(place, text, _from_json, limit)).problem and len(text) <= limit:
+        *before, last = [part for part in _REQUEST_START.split(text) if part.strip()]
+        if before and (appended := _decoded(place, last, _from_json, limit)).request:
+            yield from (_decoded(place, part.removesuffix(_UTF8_MARK), _from_json, limit) for part in before)
+            whole = appended
+    yield whole
 
 
 def _lines(stream: BufferedReader, limit: int) -> Iterator[bytes]:
@@ -133,7 +128,7 @@ def _lines(stream: BufferedReader, limit: int) -> Iterator[bytes]:
 
 def _opens_request(line: bytes, before: bytearray) -> bool:
     """Inside a JSON document, only a comma or a closing bracket can follow a closed object."""
-    if _ONE_LINE_REQUEST.match(line):
+    if _REQUEST_START.match(line.lstrip()):
         return True
     return before[-256:].rstrip().endswith(b"}") and line.lstrip()[:1] not in (b"", b",", b"]", b"}")
 
