@@ -22,6 +22,8 @@ class Answer(NamedTuple):
     retry_after: int | None = None
     rejected: int = 0
     words: str = "the backend's own words"
+    body: bytes | None = None
+    """In place of the protobuf reply."""
 
 
 class Backend:
@@ -42,7 +44,7 @@ class Backend:
             groups = ExportTraceServiceRequest.FromString(body).resource_spans
             self.names += [span.name for group in groups for scope in group.scope_spans for span in scope.spans]
         reply = ExportTraceServiceResponse(partial_success={"rejected_spans": answer.rejected})
-        return answer, reply.SerializeToString()
+        return answer, reply.SerializeToString() if answer.body is None else answer.body
 
 
 class HttpBackend(Backend):

@@ -109,6 +109,24 @@ def test_what_the_backend_rejects_is_counted_and_not_sent_again(store, backend, 
 
 
 @pytest.mark.parametrize(
+    ("body", "counts"),
+    [
+        (b'{"partialSuccess":{"rejectedSpans":"2","errorMessage":"too old"}}', {"rejected": 2, "sent": 1}),
+        (b'\xef\xbb\xbf {"partial_success": {"rejected_spans": 2}, "took": 5}\n', {"rejected": 2, "sent": 1}),
+        (b'{"partialSuccess":{"rejectedSpans":2,"errorMessage":"d\xe9j\xe0 vu"}}', {"rejected": 2, "sent": 1}),
+        (b'{"partialSuccess":{"errorMessage":"only a warning"}}', {"sent": 3}),
+        *((body, {"sent": 3}) for body in (b"", b"{}", b'{"partialSuccess":null}', b"OK", b'"OK"', b"[1]", b"null")),
+    ],
+)
+def test_a_reply_in_json_or_plain_text_is_counted_for_what_it_says(store, counted, body, counts):
+    with HttpBackend() as backend:
+        forwarding, backend.usual = forwarder_for(store, backend), Answer(body=body)
+        add(store, "a", "b", "c")
+        forwarding.run()
+    assert (counted(), len(backend.arrivals)) == (counts, 1)
+
+
+@pytest.mark.parametrize(
     ("code", "words"),
     [
         ("RESOURCE_EXHAUSTED", "grpc: received message after decompression larger than max 50000"),

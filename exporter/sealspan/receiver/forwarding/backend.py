@@ -12,6 +12,7 @@ from typing import cast
 
 import grpc
 import requests
+from google.protobuf import json_format
 from google.protobuf.message import DecodeError
 from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
@@ -129,10 +130,14 @@ def open_backend(config: ForwardConfig) -> GrpcBackend | HttpBackend:
 
 
 def _rejected_in(reply: bytes) -> int:
+    """Some backends answer protobuf in JSON or plain text, whatever content type they state."""
+    response = ExportTraceServiceResponse()
     try:
-        return int(ExportTraceServiceResponse.FromString(reply).partial_success.rejected_spans)
-    except DecodeError:
-        return 0  # Some backends answer success in JSON or plain text.
+        json_format.Parse(reply.decode("utf-8-sig", "replace"), response, ignore_unknown_fields=True)
+    except json_format.ParseError:
+        with suppress(DecodeError):
+            response.MergeFromString(reply)
+    return int(response.partial_success.rejected_spans)
 
 
 def _grpc_delay(error: grpc.RpcError) -> float | None:
