@@ -41,6 +41,11 @@ def with_cell(rows, column, value, where):
     return rows.set_column(rows.schema.get_field_index(column), column, pa.array(cells, rows[column].type))
 
 
+def erase(data, action_id):
+    with open_store(data) as store:
+        carry_out(store, Erase(Targets(actions=(action_id,)), "privacy-officer", "request"))
+
+
 def differences(data):
     result = cli("verify", data, "--lake")
     found = [line.partition(": ")[2] for line in result.stdout.splitlines() if line.startswith("lake_difference")]
@@ -122,8 +127,7 @@ def test_a_missing_file_or_manifest_fails(data):
 
 
 def test_erasure_matches_and_bringing_the_row_back_does_not(original, data):
-    with open_store(data) as store:
-        carry_out(store, Erase(Targets(actions=("act-1",)), "privacy-officer", "request"))
+    erase(data, "act-1")
     assert differences(data) == []
     before = original / "lake" / read_manifest(original / "lake").of("spans")[0].path
     rewrite(data, "spans", lambda _: pq.read_table(before, partitioning=None))
@@ -146,3 +150,41 @@ def test_raises_no_alarm_beside_a_writer(data):
                 assert differences(data) == []
         finally:
             writer.join()
+
+
+@pytest.mark.parametrize(
+    ("kept", "expected"),
+    [
+        (0, ["removed: the 3 spans of flush 1 that were not erased"]),
+        (
+            1,
+            [
+                "changed: both the spans and the leaves of flush 1, so not every row can be named",
+                "removed: 2 of the spans of flush 1",
+            ],
+        ),
+    ],
+)
+def test_an_erasure_does_not_hide_the_loss_of_its_neighbours(data, kept, expected):
+    erase(data, "act-1")
+    rewrite(data, "spans", lambda rows: rows[:kept])
+    rewrite(data, "leaves", lambda rows: rows[:0])
+    assert differences(data) == expected
+
+
+def test_rows_that_an_unfinished_erasure_excuses_are_not_said_to_match(original, data):
+    erase(data, "act-1")
+    before = original / "lake" / read_manifest(original / "lake").of("spans")[0].path
+    rewrite(data, "spans", lambda _: pq.read_table(before, partitioning=None))
+    rewrite(data, "records", lambda rows: with_cell(rows, "action_id", "x", 0), place=1)
+    (data / "journal/erasure").unlink()
+    verdict = cli("verify", data, "--lake").stdout
+    assert "lake: matches: 10 records and 11 spans\nlake_unchecked: 2 rows that are being erased\n" in verdict
+
+
+def test_sealed_spans_that_a_log_excuses_are_reported_as_unchecked(data):
+    manifest = read_manifest(data / "lake")
+    files = tuple(file for file in manifest.files if file.table == "records" or file.first < 3)
+    write_manifest(data / "lake", msgspec.structs.replace(manifest, files=files, flush=2))
+    (data / "wal/000000000003.wal").touch()
+    assert "lake_unchecked: 4 sealed spans that have not reached the lake" in cli("verify", data, "--lake").stdout

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from sealspan import disk, times
 from sealspan.errors import CheckFailedError, SealspanError
-from sealspan.evidence.lake_files import Differences, LakeFiles
+from sealspan.evidence.lake_files import BEING_ERASED, Differences, LakeFiles
 from sealspan.evidence.lake_spans import check_sealed_spans
 from sealspan.evidence.store_check import verify_store
 from sealspan.evidence.trust import Trust
@@ -57,14 +57,14 @@ def _verify(layout: Layout, trust: Trust, finished_erasure: int) -> Verdict:
         files = LakeFiles(layout.lake, manifest, found, _first_kept(history), _is_pruning(history, manifest))
         records = _check_records(files, journal, {seq for erasure in erasing for seq in erasure.records})
         lingering: set[ErasedSpan] = {span for erasure in erasing for span in erasure.spans}
-        seals = _due_seals(journal, layout, manifest, files.first_kept["spans"])
+        seals = _due_seals(journal, layout, files)
         spans = check_sealed_spans(files, seals, history.erased_spans, lingering)
 
     verdict.details["lake"] = f"differs: {found}" if found else f"matches: {records} records and {spans} spans"
     if (behind := journal.size - manifest.records) > 0:
         verdict.details["lake_behind"] = f"the newest {behind} records are not yet copied"
-    if files.awaiting_pruning:
-        verdict.details["lake_unchecked"] = f"{files.awaiting_pruning} rows that are being pruned"
+    if unchecked := [f"{count} {what}" for what, count in files.unchecked.items() if count]:
+        verdict.details["lake_unchecked"] = ", ".join(unchecked)
     verdict.details |= {f"lake_difference_{number}": text for number, text in enumerate(found.named, 1)}
     if found:
         verdict.failure = CheckFailedError(
@@ -86,8 +86,9 @@ def _check_records(files: LakeFiles, journal: JournalReader, erasing: set[int]) 
         note_removed(file.first)
         first, stop = max(position, file.first), min(file.last + 1, journal.size)
         if rows is not None:
-            count += rows.num_rows
-            _compare_file(file, rows, journal, range(first, stop), erasing, found)
+            excused = _compare_file(file, rows, journal, range(first, stop), erasing, found)
+            files.unchecked[BEING_ERASED] += excused
+            count += rows.num_rows - excused
         position = max(position, stop)
     note_removed(files.manifest.records)
     return count
@@ -95,7 +96,9 @@ def _check_records(files: LakeFiles, journal: JournalReader, erasing: set[int]) 
 
 def _compare_file(
     file: LakeFile, rows: pa.Table, journal: JournalReader, seqs: range, erasing: set[int], found: Differences
-) -> None:
+) -> int:
+    """Return how many rows differ where an unfinished erasure allows it."""
+    excused = 0
     for seq in rows.filter((pc.field("seq") < seqs.start) | (pc.field("seq") >= seqs.stop))["seq"].to_pylist():
         found.add("added", f"record {seq}, in {file.path}")
     for expected in record_tables(journal.records(seqs.start, seqs.stop)):
@@ -107,10 +110,13 @@ def _compare_file(
         for row in _plain_rows(stored):
             if not (right := unseen.pop(row["seq"], None)):
                 found.add("added", f"record {row['seq']}, a second time")
-            elif row != right and row["seq"] not in erasing:
+            elif row != right and row["seq"] in erasing:
+                excused += 1
+            elif row != right:
                 found.add("changed", f"record {row['seq']} ({', '.join(n for n in row if row[n] != right[n])})")
         for seq in unseen:
             found.add("removed", f"record {seq}")
+    return excused
 
 
 def _plain_rows(rows: pa.Table) -> Iterator[dict[str, int]]:
@@ -119,15 +125,15 @@ def _plain_rows(rows: pa.Table) -> Iterator[dict[str, int]]:
         yield from batch.to_pylist()
 
 
-def _due_seals(journal: JournalReader, layout: Layout, manifest: Manifest, first_flush: int) -> Iterator[Seal]:
+def _due_seals(journal: JournalReader, layout: Layout, files: LakeFiles) -> Iterator[Seal]:
     """The seals whose spans should be in the lake: not those pruned, nor those still on their way."""
     records = (parse_line(line) for line in journal.lines() if b'"kind":"seal"' in line)
     for seal in (body_of(record, Seal) for record in records if record.kind == "seal"):
-        if seal.flush > manifest.flush and (
+        if seal.flush > files.manifest.flush and (
             disk.matching(layout.wal, f"{seal.flush:012d}.*") or read_manifest(layout.lake).flush >= seal.flush
         ):
-            continue
-        if seal.flush >= first_flush:
+            files.unchecked["sealed spans that have not reached the lake"] += seal.spans
+        elif seal.flush >= files.first_kept["spans"]:
             yield seal
 
 

@@ -15,6 +15,7 @@ from sealspan.lake.schema import FORMATS
 from sealspan.lake.writer import DamagedFileError, read_file
 
 MAX_NAMED = 100
+BEING_ERASED = "rows that are being erased"
 
 
 @dataclass
@@ -43,7 +44,8 @@ class LakeFiles:
     found: Differences
     first_kept: Mapping[Table, int]
     is_pruning: bool
-    awaiting_pruning: int = 0
+    unchecked: Counter[str] = field(default_factory=Counter)
+    """How many rows were passed over, for each reason."""
 
     def read(self, table: Table) -> Iterator[tuple[LakeFile, pa.Table | None]]:
         """Each file in order, with those of its rows that belong in it, or None if it cannot be read."""
@@ -62,7 +64,7 @@ class LakeFiles:
         position = pc.field(name := FORMATS[file.table].position)
         if self.is_pruning:
             pruned = (position >= file.first) & (position < self.first_kept[file.table])
-            self.awaiting_pruning += rows.filter(pruned).num_rows
+            self.unchecked["rows that are being pruned"] += rows.filter(pruned).num_rows
             rows = rows.filter(~pruned | position.is_null())
         belongs = position.is_valid() & (position >= max(file.first, self.first_kept[file.table]))
         belongs &= position <= file.last

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from sealspan.evidence.lake_files import Differences, LakeFiles
+from sealspan.evidence.lake_files import BEING_ERASED, Differences, LakeFiles
 from sealspan.journal.housekeeping import ErasedSpan, Seal
 from sealspan.journal.merkle import root_of
 from sealspan.journal.seal import trace_leaf
@@ -25,6 +25,7 @@ class _Row(NamedTuple):
     digest: bytes
     is_edited: bool
     """Its content is not what its own `digest` column says."""
+    is_erased: bool = False
 
 
 class _Leaf(NamedTuple):
@@ -46,9 +47,9 @@ def check_sealed_spans(
         for _, name, part in group:
             parts[name].append(part)
         rows = _rows_by_trace(parts["spans"])
-        count += sum(map(len, rows.values()))
         for span in gone[flush]:
-            _put_back(span, rows[span.trace_id], span in lingering, files.found)
+            _put_back(span, rows[span.trace_id], span in lingering, files)
+        count += sum(not row.is_erased for spans in rows.values() for row in spans)
         _check_flush(flush, next(iter(parts["seal"]), None), rows, _leaves(parts["leaves"], files.found), files.found)
     return count
 
@@ -72,12 +73,15 @@ def _rows_by_trace(tables: Sequence[pa.Table]) -> dict[str, list[_Row]]:
     return rows
 
 
-def _put_back(span: ErasedSpan, rows: list[_Row], may_linger: bool, found: Differences) -> None:
+def _put_back(span: ErasedSpan, rows: list[_Row], may_linger: bool, files: LakeFiles) -> None:
     digest = bytes.fromhex(span.digest or "")
-    if all(row.digest != digest for row in rows):
-        rows.append(_Row(span.span_id, digest, False))
-    elif not may_linger:
-        found.add("added", f"span {span.span_id} of trace {span.trace_id}, which was erased")
+    if stored := next((row for row in rows if row.digest == digest), None):
+        rows.remove(stored)
+        if may_linger:
+            files.unchecked[BEING_ERASED] += 1
+        else:
+            files.found.add("added", f"span {span.span_id} of trace {span.trace_id}, which was erased")
+    rows.append(_Row(span.span_id, digest, is_edited=False, is_erased=True))
 
 
 def _leaves(tables: Sequence[pa.Table], found: Differences) -> dict[str, _Leaf]:
@@ -102,16 +106,33 @@ def _check_flush(
         if stored != computed:
             found.add("changed", f"the leaves of flush {flush}; its spans are sound")
         stored = computed
-    elif not rows:
-        found.add("removed", f"all {seal.spans} spans of flush {flush}", count=seal.spans)
+    elif _root(stored) != seal.root or not rows:
+        _describe_by_seal(seal, rows, found)
         return
-    elif _root(stored) != seal.root:
-        found.add("changed", f"both the spans and the leaves of flush {flush}, so not every row can be named")
     for trace_id in sorted(rows.keys() | stored.keys()):
         spans, where = rows.get(trace_id, []), f"of trace {trace_id}, in flush {flush}"
         leaf = stored.get(trace_id, _Leaf(b"", 0))
         if trace_id not in computed or computed[trace_id].hash != leaf.hash or any(row.is_edited for row in spans):
             _name_rows(spans, leaf, where, found)
+
+
+def _describe_by_seal(seal: Seal, rows: dict[str, list[_Row]], found: Differences) -> None:
+    """With no sound leaves to go by, only the seal's count shows what is missing."""
+    where, surplus = f"of flush {seal.flush}", sum(map(len, rows.values())) - seal.spans
+    if surplus < 0 and all(row.is_erased for spans in rows.values() for row in spans):
+        what = f"the {-surplus} spans {where} that were not erased" if rows else f"all {seal.spans} spans {where}"
+        found.add("removed", what, count=-surplus)
+        return
+    found.add("changed", f"both the spans and the leaves {where}, so not every row can be named")
+    for trace_id, spans in sorted(rows.items()):
+        for row in (row for row in spans if row.is_edited):
+            found.add("changed", f"span {row.span_id} of trace {trace_id}, in flush {seal.flush}")
+    _count_surplus(surplus, where, found)
+
+
+def _count_surplus(surplus: int, where: str, found: Differences) -> None:
+    if surplus:
+        found.add("added" if surplus > 0 else "removed", f"{abs(surplus)} of the spans {where}", count=abs(surplus))
 
 
 def _name_rows(rows: list[_Row], leaf: _Leaf, where: str, found: Differences) -> None:
@@ -123,9 +144,8 @@ def _name_rows(rows: list[_Row], leaf: _Leaf, where: str, found: Differences) ->
         return
     for row in edited:
         found.add("changed", f"span {row.span_id} {where}")
-    if surplus:
-        found.add("added" if surplus > 0 else "removed", f"{abs(surplus)} of the spans {where}", count=abs(surplus))
-    elif not edited:
+    _count_surplus(surplus, where, found)
+    if not surplus and not edited:
         found.add("changed", f"span {rows[0].span_id} {where}" if len(rows) == 1 else f"one or more spans {where}")
 
 
