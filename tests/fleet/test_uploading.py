@@ -3,6 +3,7 @@ import json
 import shutil
 import time
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -11,9 +12,10 @@ from sealspan.config.store import RetentionConfig
 from sealspan.config.values import Duration
 from sealspan.errors import CheckFailedError, SealspanError
 from sealspan.lake.fleet.bucket import Bucket, StorageError
+from sealspan.lake.manifest import read_manifest
 from sealspan.receiver.lifecycle.operations import carry_out
-from sealspan.receiver.lifecycle.orders import ApplyRetention, Erase, RotateKey, Targets
-from tests.support.otlp import action, send, span
+from sealspan.receiver.lifecycle.orders import ApplyRetention, Erase, Rebuild, RotateKey, Targets
+from tests.support.otlp import action, send, span, span_hex
 
 pytestmark = pytest.mark.fleet
 
@@ -234,6 +236,65 @@ def test_spans_that_a_shard_has_lost_stay_in_the_bucket_until_they_are_given_up(
     fleet.s3.delete(*fleet.objects("shard.json"))
     fleet.publish(store)
     assert fleet.column("select name from spans") == ["later"]
+
+
+def three_published_flushes(fleet):
+    store = fleet.shard("a")
+    for flush in (1, 2, 3):
+        send(store, *(span(f"span {number}", id=number) for number in (10 * flush, 10 * flush + 1)))
+        fleet.publish(store)
+    return store
+
+
+def lose_second_flush(store):
+    lost = read_manifest(store.layout.lake).of("spans")[1].path
+    (store.layout.lake / lost).unlink()
+    carry_out(store, Rebuild(give_up=(lost,)))
+
+
+def merge_spans(store):
+    with store.maintaining("compaction") as session:
+        files = session.lake.manifest.of("spans")
+        session.lake.replace(files, pa.concat_tables(map(session.lake.read, files)))
+
+
+def erase_span_20(store):
+    carry_out(store, Erase(Targets(spans=(span_hex(20),)), "privacy-officer", "a request"))
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        (lose_second_flush, merge_spans),
+        (erase_span_20, lose_second_flush),
+        (erase_span_20, lose_second_flush, merge_spans),
+    ],
+)
+def test_a_merge_or_an_erasure_does_not_excuse_lost_spans(fleet, steps):
+    store = three_published_flushes(fleet)
+    for step in steps:
+        step(store)
+    with pytest.raises(SealspanError, match="spans that this store has lost"):
+        fleet.publish(store)
+    assert "span 21" in fleet.column("select name from spans")
+
+
+def test_an_erasure_that_was_published_does_not_excuse_a_later_loss(fleet):
+    erase_span_20(store := three_published_flushes(fleet))
+    fleet.publish(store)
+    lose_second_flush(store)
+    with pytest.raises(SealspanError, match="spans that this store has lost"):
+        fleet.publish(store)
+
+
+def test_spans_that_were_given_up_in_the_bucket_too_hold_up_no_later_merge_or_erasure(fleet):
+    lose_second_flush(store := three_published_flushes(fleet))
+    fleet.s3.delete(*fleet.objects("shard.json"))
+    fleet.publish(store)
+    merge_spans(store)
+    carry_out(store, Erase(Targets(spans=(span_hex(10),)), "privacy-officer", "a request"))
+    fleet.publish(store)
+    assert fleet.column("select name from spans order by all") == ["span 11", "span 30", "span 31"]
 
 
 def test_a_damaged_lake_file_is_published_only_once_it_is_repaired(fleet):

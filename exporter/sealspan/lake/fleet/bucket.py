@@ -1,5 +1,6 @@
 """A prefix in S3-compatible storage. Credentials and the endpoint come from the standard AWS settings."""
 
+import io
 import shutil
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -68,6 +69,14 @@ class Bucket:
             with closing(reply["Body"]) as body:
                 shutil.copyfileobj(body, file, 1 << 20)
             return str(reply["ETag"])
+
+    def get(self, name: str) -> tuple[bytes, str] | None:
+        """The object and its tag, if it is there."""
+        try:
+            tag = self.download(name, content := io.BytesIO())
+        except NoObjectError:
+            return None
+        return content.getvalue(), tag
 
     def put(self, name: str, content: bytes, **condition: str) -> str:
         """The object appears whole or not at all. Return its tag."""

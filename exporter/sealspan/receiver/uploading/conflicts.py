@@ -5,10 +5,8 @@ from pathlib import Path
 from sealspan import disk, durable
 from sealspan.journal import merkle
 from sealspan.journal.checkpoint import Checkpoint
-from sealspan.journal.housekeeping import History
 from sealspan.journal.reader import JournalReader
 from sealspan.lake.fleet.index import ShardIndex
-from sealspan.lake.manifest import Manifest
 
 
 def other_history(index: ShardIndex, journal: JournalReader, note: Path) -> str | None:
@@ -26,17 +24,6 @@ def other_history(index: ShardIndex, journal: JournalReader, note: Path) -> str 
     if not disk.exists(note):
         durable.write_atomically(note, index.checkpoint.encode())
     return conflict
-
-
-def lost_spans(published: Manifest, own: Manifest, history: History) -> str | None:
-    """Merging keeps a file's flushes in the lake, and pruning and erasure leave a record."""
-    first_kept, files = history.prune.first_flush if history.prune else 0, own.of("spans")
-    for gone in sorted(set(published.of("spans")) - set(files), key=lambda file: file.first):
-        flushes = range(max(gone.first, first_kept), gone.last + 1)
-        is_merged = any(file.first < flushes.stop and file.last >= flushes.start for file in files)
-        if flushes and not is_merged and not any((span.flush or 0) in flushes for span in history.erased_spans):
-            return f"spans that this store has lost (lake/{gone.path})"
-    return None
 
 
 def _continues(journal: JournalReader, theirs: Checkpoint) -> bool:

@@ -16,8 +16,9 @@ from sealspan.lake.fleet.bucket import Bucket
 from sealspan.lake.fleet.index import INDEX_NAME, INDEX_VERSION, ShardIndex, read_index
 from sealspan.lake.manifest import Manifest, pinned
 from sealspan.layout import Layout
-from sealspan.receiver.uploading.conflicts import lost_spans, other_history
+from sealspan.receiver.uploading.conflicts import other_history
 from sealspan.receiver.uploading.contents import Upload, journal_uploads, lake_uploads
+from sealspan.receiver.uploading.lost_spans import LostSpans
 from sealspan.shards import shard_directory
 
 HEARTBEAT_SECONDS = 60
@@ -105,8 +106,8 @@ class Uploader:
             note.unlink(missing_ok=True)
         elif not is_as_left and (conflict := other_history(found[0], journal, note)):
             raise self._refusal(conflict)
-        elif lost := lost_spans(found[0].manifest, manifest, journal.history):
-            raise self._refusal(lost)
+        elif lost := LostSpans(self._bucket, self._layout.lake, manifest, journal.history).in_files(found[0].manifest):
+            raise self._refusal(f"spans that this store has lost ({lost})")
         if not is_as_left or time.monotonic() > self._listed_at + RELIST_SECONDS:
             self._present, self._listed_at = set(self._bucket.tags()), time.monotonic()
         return found[1] if found else None
