@@ -3,7 +3,9 @@ import ssl
 import subprocess
 import sys
 import urllib.request
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
+from http.client import HTTPSConnection
 
 import grpc
 import pytest
@@ -15,7 +17,7 @@ from sealspan.config import ConfigError, load_config
 from sealspan.receiver.access import check_exposure
 from sealspan.receiver.tls import server_context
 from tests.support.otlp import action, request
-from tests.support.receiver import EXPORT, Receiver, cli
+from tests.support.receiver import EXPORT, Receiver, cli, eventually
 from tests.support.tools import require
 
 SDK_SENDER = """
@@ -152,6 +154,40 @@ def test_mutual_tls_names_the_reporter_and_keeps_others_out(tmp_path, authority,
                     urllib.request.Request(f"https://{receiver.http}/v1/traces", request(action("intruder")), headers)
                 )
     assert reporters(receiver) == {"grpc": "billing", "http": "billing"}
+
+
+def test_renewed_files_serve_both_transports_without_a_restart(tmp_path, authority):
+    def accepted(ca):
+        issued, trusted = ca.issue_cert("billing.example"), authority.cert_pem.bytes() + renewed.cert_pem.bytes()
+        credentials = grpc.ssl_channel_credentials(
+            trusted, issued.private_key_pem.bytes(), issued.cert_chain_pems[0].bytes()
+        )
+        issued.configure_cert(context := ssl.create_default_context(cadata=trusted.decode()))
+        transports = []
+        with grpc.secure_channel(receiver.grpc, credentials) as channel, suppress(grpc.RpcError):
+            channel.unary_unary(EXPORT)(request(), timeout=20)
+            transports.append("grpc")
+        with closing(HTTPSConnection(receiver.http, context=context)) as connection, suppress(OSError):
+            connection.request("GET", "/healthz")
+            transports.append(connection.getresponse().status)
+        return transports
+
+    renewed = trustme.CA()
+    with Receiver(tmp_path, TLS + 'client_ca_file = "ca.pem"') as receiver:
+        issued = renewed.issue_cert("127.0.0.1", key_type=trustme.KeyType.RSA)
+        renewed.cert_pem.write_to_path(tmp_path / "ca.pem")
+        issued.cert_chain_pems[0].write_to_path(tmp_path / "server.pem")
+        eventually(lambda: "the earlier files stay in use" in receiver.log.read_text())
+        assert (accepted(authority), accepted(renewed)) == (["grpc", 200], [])
+
+        save(issued, tmp_path / "server")
+        eventually(lambda: "renewed files" in receiver.log.read_text())
+        assert (accepted(authority), accepted(renewed)) == ([], ["grpc", 200])
+        save(renewed.issue_cert("billing.example"), tmp_path / "client")
+        identity = {"CLIENT_CERTIFICATE": tmp_path / "client.pem", "CLIENT_KEY": tmp_path / "client.key"}
+        for transport in ("grpc", "http"):
+            send_with_sdk(receiver, transport, transport, CERTIFICATE=tmp_path / "ca.pem", **identity)
+    assert reporters(receiver).keys() == {"grpc", "http"}
 
 
 def test_rights_are_separate_and_a_span_cannot_promote_itself(tmp_path):

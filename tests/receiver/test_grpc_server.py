@@ -13,7 +13,7 @@ from tests.support.receiver import EXPORT, eventually
 def test_a_backlog_of_small_requests_is_told_to_retry_rather_than_queued(tmp_path):
     config, count = Config(receiver=ReceiverConfig(grpc=Address("127.0.0.1", 0))), MAX_OPEN_EXPORTS + 300
     with open_store(tmp_path, config) as store:
-        server = GrpcServer(config, ingest := Ingest(store), Access(config.access), [])
+        server = GrpcServer(config, ingest := Ingest(store), Access(config.access), [], None)
         server.start()
         try:
             with grpc.insecure_channel(str(server.address)) as channel:

@@ -9,7 +9,7 @@ import grpc
 from google.rpc import error_details_pb2, status_pb2
 
 from sealspan.config import Config
-from sealspan.config.values import Address, read_pem
+from sealspan.config.values import Address
 from sealspan.errors import SealspanError
 from sealspan.receiver.access import Access
 from sealspan.receiver.ingest import Ingest, OverloadedError
@@ -21,6 +21,7 @@ from sealspan.receiver.replies import (
     acknowledgement,
     refusal_for,
 )
+from sealspan.receiver.tls import Certificates
 
 EXPORT_WORKERS = 128
 MAX_OPEN_EXPORTS = 256
@@ -43,7 +44,12 @@ class _CountingPool(ThreadPoolExecutor):
 
 class GrpcServer:
     def __init__(
-        self, config: Config, ingest: Ingest, access: Access, others: Sequence[grpc.GenericRpcHandler]
+        self,
+        config: Config,
+        ingest: Ingest,
+        access: Access,
+        others: Sequence[grpc.GenericRpcHandler],
+        tls: Certificates | None,
     ) -> None:
         self._ingest, self._access = ingest, access
         self._uploads: dict[grpc.ServicerContext, float] = {}
@@ -71,7 +77,7 @@ class GrpcServer:
             "grpc.keepalive_permit_without_calls": 1,
         }
         self._server = grpc.server(self._executing, [*handlers, *others], options=list(options.items()))
-        self.address = self._bind(config)
+        self.address = self._bind(config.receiver.grpc, tls)
 
     def start(self) -> None:
         self._server.start()
@@ -90,15 +96,11 @@ class GrpcServer:
             if time.monotonic() - began > (CROWDED_UPLOAD_SECONDS if crowded else UPLOAD_SECONDS):
                 context.cancel()
 
-    def _bind(self, config: Config) -> Address:
-        address = config.receiver.grpc
+    def _bind(self, address: Address, tls: Certificates | None) -> Address:
         try:
-            if not (tls := config.tls):
+            if not tls:
                 return Address(address.host, self._server.add_insecure_port(str(address)))
-            client_ca = read_pem(tls.client_ca_file) if tls.client_ca_file else None
-            identity = read_pem(tls.key_file), read_pem(tls.cert_file)
-            credentials = grpc.ssl_server_credentials([identity], client_ca, require_client_auth=bool(client_ca))
-            return Address(address.host, self._server.add_secure_port(str(address), credentials))
+            return Address(address.host, self._server.add_secure_port(str(address), tls.grpc_credentials()))
         except RuntimeError:
             raise SealspanError(f"cannot listen on {address} for gRPC: the port is in use or not allowed") from None
 

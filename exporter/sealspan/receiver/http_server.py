@@ -26,7 +26,7 @@ from sealspan.receiver.replies import (
     acknowledgement,
     refusal_for,
 )
-from sealspan.receiver.tls import names_in, server_context
+from sealspan.receiver.tls import Certificates, names_in
 from sealspan_processors.errors import MalformedRequestError
 
 EXPORT_WORKERS = 64
@@ -38,10 +38,10 @@ _COMPRESSED = {"identity": False, "": False, "gzip": True, "x-gzip": True, "defl
 
 
 class HttpServer:
-    def __init__(self, config: Config, ingest: Ingest, access: Access) -> None:
+    def __init__(self, config: Config, ingest: Ingest, access: Access, tls: Certificates | None) -> None:
         self._ingest, self._access = ingest, access
         self._limit = config.receiver.max_request_bytes
-        self._tls = server_context(config.tls) if config.tls else None
+        self._tls = tls.http_context if tls else None
         self.address = config.receiver.http
         self._workers = ThreadPoolExecutor(EXPORT_WORKERS, "export")
         self._inflating = ThreadPoolExecutor(1, "inflate")

@@ -18,6 +18,7 @@ from sealspan.receiver.ingest import Ingest
 from sealspan.receiver.lifecycle.inbox import lifecycle_jobs
 from sealspan.receiver.publishing import publishing_jobs
 from sealspan.receiver.store import Store
+from sealspan.receiver.tls import Certificates
 from sealspan.receiver.uploading import uploading_jobs
 
 log = logging.getLogger(__name__)
@@ -43,10 +44,11 @@ async def _serve(layout: Layout, config: Config) -> None:
         metrics.LAKE_LAG.set_function(store.lake_lag)
         metrics.FREE_BYTES.set_function(store.free_bytes)
         ingest, access = Ingest(store), Access(config.access)
-        http = HttpServer(config, ingest, access)
-        grpc = GrpcServer(config, ingest, access, [executor_handler(store, config, access)])
+        tls = Certificates(config.tls) if config.tls else None
+        http = HttpServer(config, ingest, access, tls)
+        grpc = GrpcServer(config, ingest, access, [executor_handler(store, config, access)], tls)
         jobs = [*publishing_jobs(layout, config), *forwarding_jobs(layout, config), *uploading_jobs(layout, config)]
-        jobs += lifecycle_jobs(store)
+        jobs += lifecycle_jobs(store) + ([tls.renewal] if tls else [])
         tuning.before_ingest()
 
         grpc.start()
