@@ -2,11 +2,13 @@
 
 import asyncio
 import contextvars
+import itertools
 import json
 import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import httpx2
 import pytest
@@ -17,9 +19,11 @@ from sealspan.boundary import (
     ApprovalPendingError,
     Executor,
     ReceiverRejectedError,
+    ReceiverUnavailableError,
     action,
     action_id_of,
 )
+from sealspan.boundary.channel import Channel
 from sealspan.boundary.httpx2 import AsyncTransport
 from sealspan.boundary.requests import recorded_session
 from sealspan.journal.keys import load_signer, save_signer
@@ -200,3 +204,76 @@ def test_what_is_written_to_a_store_of_secrets_is_not_shown(audit, executor, sit
         recorded_session(executor, credential=site.credential("guarded")).put(site.url(path), json=sent)
     [body] = audit.bodies(plan.action_id, "approval_request")
     assert json.loads(body["request"]["body"]) == shown
+
+
+def end_a_wait_during_an_outage(audit, executor, credential, url, reason):
+    """The receiver dies while the current action waits, and stays down until the wait has ended."""
+
+    async def wait():
+        async with httpx2.AsyncClient(transport=AsyncTransport(executor, credential=credential)) as client:
+            task = asyncio.create_task(client.post(url))
+            with audit.approvals() as approvals:
+                await asyncio.to_thread(eventually, approvals.requests)
+            audit.kill()
+            if reason == "cancelled":
+                task.cancel()
+            await task
+
+    with pytest.raises(asyncio.CancelledError if reason == "cancelled" else ReceiverUnavailableError):
+        asyncio.run(wait())
+
+
+@pytest.mark.parametrize("reason", ["approval_timeout", "cancelled"])
+@pytest.mark.parametrize("process_ends", [False, True])
+def test_a_wait_that_ends_during_an_outage_is_withdrawn_after_it(own_audit, site, reason, process_ends):
+    with ExitStack() as stack, action(wait=1.5) as plan:
+        executor = stack.enter_context(own_audit.executor(timeout=0.3))
+        end_a_wait_during_an_outage(own_audit, executor, site.credential("guarded"), site.url("walnut"), reason)
+        spooled = [path.read_bytes() for path in (own_audit.data.parent / "spool").glob("*/*.outcome")]
+        if process_ends:
+            stack.close()
+        own_audit.start()
+        if process_ends:
+            stack.enter_context(own_audit.executor())
+        approvals = stack.enter_context(own_audit.approvals())
+        eventually(lambda: not approvals.requests())
+
+    outcomes = [body["outcome"] for body in own_audit.bodies(plan.action_id)]
+    assert outcomes == [{"state": "planned"}, {"state": "refused", "reason": reason}]
+    assert (bool(spooled), b"walnut" in b"".join(spooled), site.received()) == (True, False, [])
+
+
+def test_a_late_withdrawal_does_not_close_the_request_of_a_later_try(own_audit, site):
+    credential = site.credential("guarded")
+    with own_audit.executor() as later:  # Made first, so that it starts no delivery of its own.
+        with action() as plan, own_audit.executor(timeout=0.3) as executor:
+            end_a_wait_during_an_outage(own_audit, executor, credential, site.url(), "cancelled")
+        own_audit.start()
+        plan.wait = 0
+
+        async def try_again():
+            async with httpx2.AsyncClient(transport=AsyncTransport(later, credential=credential)) as client:
+                await client.post(site.url())
+
+        with plan.resume(), pytest.raises(ApprovalPendingError):
+            asyncio.run(try_again())
+        assert later.flush() == 0
+    assert (own_audit.states(plan.action_id), own_audit.status(plan.action_id)) == (["planned", "refused"], "pending")
+
+
+@pytest.mark.parametrize("interrupted_call", [2, 3], ids=["opening", "polling"])
+def test_an_interrupt_during_a_call_to_the_receiver_withdraws_too(audit, executor, site, monkeypatch, interrupted_call):
+    call, numbers = Channel.call, itertools.count(1)
+
+    def call_then_interrupt(*arguments):
+        reply = call(*arguments)
+        if next(numbers) == interrupted_call:
+            raise KeyboardInterrupt
+        return reply
+
+    monkeypatch.setattr(Channel, "call", call_then_interrupt)
+    with action() as plan, pytest.raises(KeyboardInterrupt):
+        recorded_session(executor, credential=site.credential("guarded")).post(site.url())
+    assert audit.states(plan.action_id) == ["planned", "refused"]
+    with audit.approvals() as approvals:
+        assert plan.action_id not in [request.shown.action_id for request in approvals.requests()]

@@ -3,12 +3,15 @@
 import contextlib
 import threading
 import time
+from typing import Literal
 
 from sealspan import executor_pb2 as pb
 from sealspan.boundary.channel import Channel, NoReplyError
 from sealspan.boundary.errors import BoundaryError
 from sealspan.boundary.operation import Outcome
 from sealspan.boundary.spool import Spool
+
+Withdrawal = Literal["approval_timeout", "cancelled"]
 
 
 class Attempt:
@@ -24,6 +27,8 @@ class Attempt:
     def ask(self) -> pb.BeginReply:
         with self._lock:
             if not self._closed:
+                if not self.has_waited:
+                    self._spool.deliver_withdrawal(self.request.action_key)
                 try:
                     self._reply = self._channel.call("Begin", self.request, pb.BeginReply, self._timeout)
                 except NoReplyError, KeyboardInterrupt, SystemExit:
@@ -37,16 +42,27 @@ class Attempt:
                     self.request.ClearField("forensic_copy")
             return self._reply
 
-    def close(self, outcome: Outcome, *, withdraw: bool = False) -> None:
-        """Report the outcome if `sent` is, or may be, in the journal."""
+    def close(self, outcome: Outcome, *, withdrawal: Withdrawal | None = None) -> None:
+        """Report the outcome if `sent` is, or may be, in the journal, and withdraw a request that may be open."""
         with self._lock:
             self._closed = True
             if self._reply.verdict == pb.BeginReply.SEND or self._unanswered:
                 self._spool.deliver(self._finish_request(outcome))
-            elif self._reply.verdict == pb.BeginReply.PENDING and withdraw:
-                self.request.refusal = "cancelled"
-                with contextlib.suppress(BoundaryError):  # The request then expires by itself.
-                    self._channel.call("Begin", self.request, pb.BeginReply, self._timeout)
+            may_have_asked = self._unanswered and self.request.HasField("preview")
+            if withdrawal and (self._reply.verdict == pb.BeginReply.PENDING or may_have_asked):
+                self._withdraw(withdrawal)
+
+    def _withdraw(self, reason: Withdrawal) -> None:
+        if reason == "cancelled":  # A wait that ran out has just tried the receiver.
+            self.request.refusal = reason
+            with contextlib.suppress(BoundaryError):
+                self._channel.call("Begin", self.request, pb.BeginReply, self._timeout)
+                return
+        # Begin holds the operation's text, which must not reach the disk.
+        key, attempt_id = self.request.action_key, self.request.attempt_id
+        self._spool.keep_withdrawal(
+            pb.FinishRequest(action_key=key, attempt_id=attempt_id, state=reason, ended_at_unix_nano=time.time_ns())
+        )
 
     def _finish_request(self, outcome: Outcome) -> pb.FinishRequest:
         return pb.FinishRequest(

@@ -13,7 +13,7 @@ from opentelemetry.trace import SpanKind
 
 from sealspan import executor_pb2 as pb
 from sealspan.boundary.actions import Action, cite
-from sealspan.boundary.attempt import Attempt
+from sealspan.boundary.attempt import Attempt, Withdrawal
 from sealspan.boundary.channel import Channel
 from sealspan.boundary.credentials import Credential
 from sealspan.boundary.endpoint import StrPath, find_endpoint
@@ -145,6 +145,7 @@ class _Performance[Result]:
         self._action, self._operation = exchange.action, exchange.operation
         self._resolved = self._operation.message(self._action.key)
         self._wait = executor.wait if self._action.wait is None else self._action.wait
+        self._leaves_request_open = self._wait <= 0 and not self._action.follows_effect_of
         self._attempts_left = retry.attempts
         self._outcome: Outcome | None = None
 
@@ -192,7 +193,7 @@ class _Performance[Result]:
             try:
                 number = await self._obtain_leave(attempt)
             except BaseException as error:
-                await self._runtime.call(partial(attempt.close, not_sent(error), withdraw=self._wait > 0))
+                await self._runtime.call(partial(attempt.close, not_sent(error), withdrawal=self._withdrawal(error)))
                 raise
             action.attempts = max(action.attempts, number)
             self._attempts_left -= 1
@@ -210,6 +211,11 @@ class _Performance[Result]:
             if (outcome.http_status or 0) >= 400 or outcome.exit_status:
                 mark_failed(span, str(outcome.http_status or outcome.exit_status))
             return result
+
+    def _withdrawal(self, error: BaseException) -> Withdrawal | None:
+        if self._leaves_request_open:
+            return None
+        return "approval_timeout" if isinstance(error, ReceiverUnavailableError) else "cancelled"
 
     def _begin_request(self, origin: pb.Origin) -> pb.BeginRequest:
         action = self._action
@@ -251,7 +257,7 @@ class _Performance[Result]:
             return True
         if reply.verdict != pb.BeginReply.PENDING:
             raise ActionRefusedError(action_id, reply.reason)
-        if self._wait <= 0 and not self._action.follows_effect_of:
+        if self._leaves_request_open:
             raise ApprovalPendingError(action_id, reply.request_id)
         if waited >= self._wait:
             attempt.request.refusal = "approval_timeout"

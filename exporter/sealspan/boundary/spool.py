@@ -1,5 +1,6 @@
-"""Outcomes that could not be delivered wait on disk, for this process or a later one."""
+"""Outcomes and withdrawals that could not be delivered wait on disk, for this process or a later one."""
 
+import contextlib
 import hashlib
 import logging
 import os
@@ -11,6 +12,7 @@ from google.protobuf.message import DecodeError
 
 from sealspan import disk, durable
 from sealspan import executor_pb2 as pb
+from sealspan.action_key import ActionKey
 from sealspan.boundary.channel import Channel
 from sealspan.boundary.errors import ReceiverAccessError, ReceiverRejectedError, ReceiverUnavailableError
 
@@ -44,9 +46,17 @@ class Spool:
             self._channel.call("Finish", outcome, pb.FinishReply, self._timeout)
         except (ReceiverUnavailableError, ReceiverAccessError) as error:
             log.warning("an outcome waits in %s: %s", self._folder, error)
-            self._keep(outcome)
+            self._keep(outcome, self._path(outcome.attempt_id), "its action will read as possibly sent")
         except ReceiverRejectedError as error:
             log.error("an outcome was not recorded: %s", error)
+
+    def keep_withdrawal(self, withdrawal: pb.FinishRequest) -> None:
+        self._keep(withdrawal, self._path(ActionKey(withdrawal.action_key).action_id), "its request stays open")
+
+    def deliver_withdrawal(self, action_key: bytes) -> None:
+        """An action's next attempt calls this first, or the withdrawal would close the request that it waits on."""
+        with contextlib.suppress(OSError):  # Nearly always, there is none.
+            self._deliver_file(self._path(ActionKey(action_key).action_id))
 
     def flush(self) -> int:
         """Try once to deliver what waits, and return how many outcomes still do."""
@@ -73,13 +83,15 @@ class Spool:
         else:
             path.unlink()
 
-    def _keep(self, outcome: pb.FinishRequest) -> None:
+    def _path(self, name: str) -> Path:
+        return self._folder / f"{name}.outcome"
+
+    def _keep(self, outcome: pb.FinishRequest, path: Path, if_lost: str) -> None:
         try:
             durable.make_directory(self._folder)
-            path = self._folder / f"{outcome.attempt_id}.outcome"
             durable.write_atomically(path, outcome.SerializeToString(), private=True)
         except OSError as error:
-            log.error("an outcome is lost, so its action will read as possibly sent. Set SEALSPAN_SPOOL: %s", error)
+            log.error("an outcome is lost, so %s. Set SEALSPAN_SPOOL: %s", if_lost, error)
         else:
             self._start_courier()
 

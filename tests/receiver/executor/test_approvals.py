@@ -190,3 +190,36 @@ def test_a_rule_that_could_never_match_is_refused(tmp_path, rule):
     (tmp_path / "sealspan.toml").write_text(policy() + rule)
     with pytest.raises(ConfigError, match=r"approvals\.rules\[0\]"):
         load_config(tmp_path / "sealspan.toml")
+
+
+def withdrawal(plan):
+    return plan.outcome(state="cancelled", sent_seq=None, http_status=None, ended_at_unix_nano=times.now())
+
+
+def test_a_late_withdrawal_counts_once(service):
+    plan = service.plan()
+    plan.begin()
+    late = withdrawal(plan)
+    service.start()
+    service.call("Finish", late)
+    assert (service.approvals.requests(), plan.begin()) == ([], "pending")
+    service.call("Finish", late)
+    assert plan.request().status == "pending"
+    assert [body["outcome"].get("reason") for body in plan.bodies()] == [None, "cancelled"]
+
+
+def test_a_late_withdrawal_spares_a_newer_request(service, advance):
+    plan = service.plan()
+    plan.begin()
+    late = withdrawal(plan)
+    advance(241)
+    assert plan.begin() == "pending"
+    service.call("Finish", late)
+    assert (plan.request().status, len(plan.bodies())) == ("pending", 1)
+
+
+@pytest.mark.parametrize(("verb", "verdict"), [("approve", "send"), ("deny", "denied")])
+def test_a_late_withdrawal_undoes_no_decision(service, verb, verdict):
+    plan = service.plan().decided(verb)
+    service.call("Finish", withdrawal(plan))
+    assert plan.begin() == verdict

@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
@@ -17,10 +18,10 @@ from sealspan.journal.record import Draft, Record
 from sealspan.receiver.access import Caller
 from sealspan.receiver.executor.bodies import Bodies, in_state, request_draft
 from sealspan.receiver.executor.books import Books
-from sealspan.receiver.executor.ledger import KnownAction, KnownAttempt, KnownRequest, Ledger
-from sealspan.receiver.executor.validation import check_begin, check_finish
+from sealspan.receiver.executor.ledger import CLOCK_SKEW_SECONDS, KnownAction, KnownAttempt, KnownRequest, Ledger
+from sealspan.receiver.executor.validation import WITHDRAWALS, check_begin, check_finish
 from sealspan_processors.errors import MalformedRequestError
-from sealspan_processors.span import JsonObject
+from sealspan_processors.span import JsonObject, present
 
 Reply = pb.BeginReply
 
@@ -74,9 +75,30 @@ class Gate:
         action_id = ActionKey(call.action_key).action_id
         with self._books.holding(action_id) as ledger:
             action = ledger.action(action_id)
-            if sent := self._unfinished(call, action_id, action.attempts.get(call.attempt_id) if action else None):
+            if call.state in WITHDRAWALS:
+                self._withdraw_late(call, caller, ledger, ledger.requests.get(action_id))
+            elif sent := self._unfinished(call, action_id, action.attempts.get(call.attempt_id) if action else None):
                 self._books.commit(ledger, [self._bodies.outcome(sent | {"reporter": caller.name}, call)])
         return pb.FinishReply()
+
+    def _withdraw_late(
+        self, call: pb.FinishRequest, caller: Caller, ledger: Ledger, request: KnownRequest | None
+    ) -> None:
+        """A wait ended while we could not be reached. The call has no text, so its refusal repeats the plan."""
+        if request is None or request.used or call.attempt_id in request.action.attempts:
+            return
+        asked_at = datetime.fromisoformat(request.shown.requested_at).timestamp()
+        if asked_at > call.ended_at_unix_nano / 10**9 + CLOCK_SKEW_SECONDS:
+            return  # Another worker has asked since.
+        now, seq = times.format_time(times.now()), request.action.planned_seq
+        drafts = [_use(request, "withdrawn")] if request.status(now, self._books.policy) == "pending" else []
+        if seq is not None and (planned := self._books.record_at(seq)) and (body := planned.body):
+            attempt = {name: value for name, value in body.items() if name not in ("forensic", "vouched")}
+            attempt |= {"event_id": call.attempt_id, "reporter": caller.name, "started_at": now}
+            attempt |= present(vouched=body.get("vouched") and "vouch" in caller.rights)
+            drafts.append(in_state(attempt, "refused", {"approval_required": True}, call.state))
+        if drafts:
+            self._books.commit(ledger, drafts)
 
     def _begin_with_approval(self, case: _Case) -> pb.BeginReply:
         request, refusal, now = case.request, case.call.refusal, times.format_time(times.now())

@@ -34,6 +34,7 @@ class KnownAttempt:
 @dataclass(slots=True)
 class KnownAction:
     commitment: str
+    planned_seq: int | None = None
     sends: int = 0
     has_forensic_copy: bool = False
     attempts: dict[str, KnownAttempt] = field(default_factory=dict)
@@ -114,9 +115,11 @@ class Ledger:
             return  # Its plan is erased or too old, and the refused operation must not take the plan's place.
         known = self._remember(action["action_id"], action["commitment"])
         known.has_forensic_copy |= "forensic" in body
-        if state == "refused":
+        if state == "planned":
+            known.planned_seq = record.seq
+        elif state == "refused":
             known.attempts[body["event_id"]] = KnownAttempt(refusal=body["outcome"]["reason"])
-        elif state != "planned":
+        else:
             known.sends = max(known.sends, action["attempt"])
             kept = record if state == "sent" and len(record.body_json or b"") <= MAX_KEPT_BODY_BYTES else None
             known.attempts[action["attempt_id"]] = KnownAttempt(action["attempt"], record.seq, kept, state != "sent")

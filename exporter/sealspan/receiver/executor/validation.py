@@ -11,6 +11,7 @@ from sealspan_processors.errors import MalformedRequestError
 from sealspan_processors.fields import MAX_SAFE_INTEGER
 
 MAX_TEXT_BYTES = 1024 * 1024
+WITHDRAWALS = "approval_timeout", "cancelled"
 
 _HEX_16, _HEX_32, _HEX_64 = "[0-9a-f]{16}", "[0-9a-f]{32}", "[0-9a-f]{64}"
 
@@ -20,7 +21,7 @@ def _shapes(**patterns: str) -> dict[str, re.Pattern[str]]:
 
 
 # Fields of a fixed shape. Apart from the last three of an operation, they go into records without redaction.
-_BEGIN = _shapes(attempt_id=_HEX_32, refusal="|credential_not_allowed|approval_timeout|cancelled")
+_BEGIN = _shapes(attempt_id=_HEX_32, refusal="|".join(("", "credential_not_allowed", *WITHDRAWALS)))
 _ORIGIN = _shapes(
     trace_id=_HEX_32,
     span_id=_HEX_16,
@@ -43,7 +44,7 @@ _OPERATION = _shapes(
 _FORENSIC = _shapes(recipient=_HEX_64, reason=r"(?s)\s*\S.*")
 _FINISH = _shapes(
     attempt_id=_HEX_32,
-    state="completed|not_sent|timeout|interrupted",
+    state="|".join(("completed", "not_sent", "timeout", "interrupted", *WITHDRAWALS)),
     host_key_fingerprint="|SHA256:[A-Za-z0-9+/]{43}",
 )
 
