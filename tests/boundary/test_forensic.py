@@ -122,3 +122,56 @@ def test_a_copy_needs_a_reason_a_retention_and_a_public_key(key):
         with pytest.raises(BoundaryError, match=cause):
             Forensic(**good | change)
     assert "never overwritten" in cli("forensic", "keygen", "-o", key).stderr
+
+
+@pytest.fixture
+def copied(own_audit, site, key):
+    """An action of two attempts, and the file of its copy."""
+    wanted = Forensic(f"{key}.pub", reason="incident", retention=timedelta(days=1))
+    with own_audit.executor() as executor, action(forensic=wanted):
+        for _ in range(2):
+            recorded_session(executor).get(site.url())
+    [file] = forensic.list_files(own_audit.data / "forensic")
+    return file
+
+
+def reports(audit, action_id, key, *options):
+    """What `open` and `list` say."""
+    return audit.run("forensic", "open", action_id, "--key", key, *options), audit.run("forensic", "list", *options)
+
+
+def move_clock(monkeypatch, hours):
+    later = times.now() + hours * 3600 * 10**9
+    monkeypatch.setattr(times, "now", lambda: later)
+
+
+def test_a_deleted_copy_fails_the_check_until_it_would_have_expired(own_audit, copied, key, monkeypatch):
+    copied.path.unlink()
+    for result in reports(own_audit, copied.action_id, key):
+        assert (result.exit_code, f"the copy of {copied.action_id} was deleted" in result.stderr) == (1, True)
+
+    move_clock(monkeypatch, 25)
+    opened, listed = reports(own_audit, copied.action_id, key)
+    assert (opened.exit_code, listed.exit_code, listed.stderr) == (2, 0, "")
+    assert f"expired at {times.format_time(copied.expires_at * 10**9)}" in opened.stderr
+
+
+def test_a_lowered_cap_accounts_for_a_copy(own_audit, copied, key, tmp_path, monkeypatch):
+    (config := tmp_path / "capped.toml").write_text('[retention]\nforensic = "1h"\n')
+    copied.path.unlink()
+    assert [result.exit_code for result in reports(own_audit, copied.action_id, key, "--config", config)] == [1, 1]
+    move_clock(monkeypatch, 2)
+    opened, listed = reports(own_audit, copied.action_id, key, "--config", config)
+    assert (opened.exit_code, "older than retention.forensic" in opened.stderr, listed.exit_code) == (2, True, 0)
+
+
+def test_an_erasure_is_not_taken_for_tampering(own_audit, copied, key):
+    def erase(*what):
+        assert own_audit.run("erase", *what, "--by", "privacy-officer", "--reason", "a test", "--yes").exit_code == 0
+        return reports(own_audit, copied.action_id, key)
+
+    opened, listed = erase("--span", own_audit.bodies(copied.action_id)[-1]["span_id"])
+    assert (opened.exit_code, listed.exit_code) == (2, 0)
+    assert all("the erasure in record" in result.stderr for result in (opened, listed))
+    opened, listed = erase("--action", copied.action_id)
+    assert (opened.exit_code, "records no forensic copy" in opened.stderr, listed.stderr) == (2, True, "")
