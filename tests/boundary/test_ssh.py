@@ -12,7 +12,7 @@ import pytest
 from sealspan.boundary import ActionRefusedError, ApprovalPendingError, BoundaryError, Credential, action, action_id_of
 from sealspan.boundary.ssh import SSH
 from tests.boundary.support import Audit, logged, policy, program, states
-from tests.support.receiver import eventually
+from tests.support.receiver import cli, eventually
 from tests.support.tools import require
 
 AWKWARD = 'it\'s $(touch pwned); `id` "quoted"\n* é'
@@ -170,6 +170,8 @@ def test_a_rule_holds_a_host_by_its_alias_and_by_its_address(tmp_path, host, nam
         with action(wait=0) as plan, pytest.raises(ApprovalPendingError):
             host.client(executor).run("deploy@db-1", "true")
         [planned] = audit.bodies(plan.action_id)
+        shown = cli("approvals", "show", plan.action_id, "--endpoint", audit.grpc).stdout
+    assert "Host: db-1\n" in shown
     assert (planned["action"]["host"], planned["action"]["host_alias"]) == ("127.0.0.1", "db-1")
     assert host.commands() == before
 

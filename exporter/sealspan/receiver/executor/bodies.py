@@ -98,7 +98,8 @@ class Bodies:
         """An approver must see concrete values, so only recognised secrets are masked."""
         now, action = times.now(), attempt["action"]
         source = attempt.get("upstream_context_source", "")
-        headers = self._show("\n".join(header.replace("\n", " ") for header in preview.headers))
+        alias = [f"Host: {action['host_alias']}"] if "host_alias" in action else []  # As an ssh config spells it.
+        headers = self._show("\n".join(header.replace("\n", " ") for header in (*alias, *preview.headers)))
         is_cut = preview.body_bytes > len(preview.body.encode())
         is_of_secrets = not {"secret", "secrets"}.isdisjoint(action.get("path_template", "").split("/"))
         return Request(
