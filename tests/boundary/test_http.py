@@ -344,6 +344,34 @@ def test_a_request_through_a_proxy_is_recorded(audit, executor, site):
         recorded_client(executor, mounts={"all://": None})
 
 
+def test_the_proxy_variables_are_followed_on_the_record(audit, post, site, other_site, monkeypatch):
+    monkeypatch.setenv("http_proxy", other_site.origin)
+    monkeypatch.setenv("no_proxy", "")
+    proxied = post(site.url(), credential=site.credential())
+    assert (proxied.text, site.received()) == (site.url(), [])  # Only a proxy is given the whole URL.
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    direct = post(site.url())
+    assert len(site.received()) == 1
+    for response in proxied, direct:
+        assert audit.bodies(action_id_of(response))[-1]["action"]["port"] == site.port
+
+
+def test_a_clients_options_win_over_the_proxy_variables(executor, site, other_site, monkeypatch):
+    monkeypatch.setenv("http_proxy", other_site.origin)
+    monkeypatch.setenv("no_proxy", "")
+    with recorded_client(executor, trust_env=False, verify=TRUSTS_NOBODY) as client:
+        client.get(site.url())
+    assert len(site.received()) == 1
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with recorded_client(executor, proxy=other_site.origin, verify=TRUSTS_NOBODY) as client:
+        assert client.get(site.url()).text == site.url()
+
+
+def test_a_header_that_cannot_be_written_is_not_sent(audit, executor, site):
+    error = failure_of(lambda: recorded_session(executor).post(site.url(), headers={"X-Weather": "\N{SNOWMAN}"}))
+    assert (audit.states(action_id_of(error))[-1], site.received()) == ("not_sent", [])
+
+
 @pytest.fixture(params=["httpx", "httpx async", "httpx2", "httpx2 async"])
 def own_client(request, executor):
     """Makers of our transport and the library's, and a GET by a client that other code builds."""

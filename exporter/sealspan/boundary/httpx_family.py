@@ -78,7 +78,11 @@ def client_options(
         raise BoundaryError(f"{min(named)}= would send requests past the record")
     own = {name: value for name, value in options.items() if name in _TRANSPORT_OPTIONS}
     others = {name: value for name, value in options.items() if name not in own or name == "trust_env"}
-    return {**others, "transport": transport(executor, **own)}
+    # A client that is given a transport ignores the proxy variables, so each of their routes gets one of ours.
+    follows_variables = options.get("trust_env", True) and options.get("proxy") is None
+    routes = transport.library._utils.get_environment_proxies() if follows_variables else {}
+    mounts = {pattern: proxy and transport(executor, **own | {"proxy": proxy}) for pattern, proxy in routes.items()}
+    return {**others, "transport": transport(executor, **own), "mounts": mounts}
 
 
 def guard_routes(client_class: Any) -> None:

@@ -23,6 +23,7 @@ _BEFORE_SENDING = {
     ("requests.adapters", "get_connection_with_tls_context"),
     ("requests.adapters", "cert_verify"),
     ("urllib3.connection", "connect"),
+    ("http.client", "putheader"),
 }
 
 
