@@ -37,12 +37,12 @@ class Bucket:
     prefix: str
 
     @classmethod
-    def at(cls, location: str) -> Self:
+    def at(cls, location: str, *, is_patient: bool = True) -> Self:
         name, prefix = split_location(location)
         settings = Config(
             connect_timeout=5,
-            read_timeout=30,
-            retries={"mode": "standard", "total_max_attempts": 3},
+            read_timeout=30 if is_patient else 5,
+            retries={"mode": "standard", "total_max_attempts": 3 if is_patient else 1},
             max_pool_connections=CONNECTIONS,
         )
         try:

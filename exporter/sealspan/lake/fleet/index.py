@@ -1,12 +1,13 @@
 """`shard.json`: what a shard has published. Other objects never change, so swapping it publishes in one step."""
 
-import io
 from typing import Annotated
 
 import msgspec
 
 from sealspan.errors import CheckFailedError, SealspanError
-from sealspan.lake.fleet.bucket import Bucket, NoObjectError
+from sealspan.journal.checkpoint import Checkpoint
+from sealspan.journal.note import MalformedNoteError
+from sealspan.lake.fleet.bucket import Bucket
 from sealspan.lake.manifest import LAKE_VERSION, TABLES, Manifest, empty_file
 
 INDEX_NAME = "shard.json"
@@ -19,8 +20,17 @@ _LakePath = Annotated[str, msgspec.Meta(pattern=f"^lake{_BELOW}")]
 _JournalPath = Annotated[str, msgspec.Meta(pattern=f"^(journal|witnessed){_BELOW}")]
 
 
-class ShardIndex(msgspec.Struct, frozen=True):
+class DamagedIndexError(CheckFailedError):
+    def __init__(self, shard: Bucket, tag: str, cause: Exception) -> None:
+        super().__init__(f"{shard}{INDEX_NAME} is damaged, until its shard runs and writes it afresh: {cause}")
+        self.tag = tag
+
+
+class _Versioned(msgspec.Struct, frozen=True):
     version: int
+
+
+class ShardIndex(_Versioned, frozen=True):
     checkpoint: str
     first_key: str
     """Tells two journals of one origin apart. It is no reason to trust either."""
@@ -42,15 +52,17 @@ def lake_paths(manifest: Manifest) -> list[str]:
 
 def read_index(shard: Bucket) -> tuple[ShardIndex, str] | None:
     """The index and its tag, if the shard has published."""
-    try:
-        tag = shard.download(INDEX_NAME, content := io.BytesIO())
-    except NoObjectError:
+    if not (found := shard.get(INDEX_NAME)):
         return None
+    content, tag = found
     try:
-        index = msgspec.json.decode(content.getvalue(), type=ShardIndex)
-        msgspec.convert(lake_paths(index.manifest), list[_LakePath])
-    except ValueError as error:
-        raise CheckFailedError(f"{shard}{INDEX_NAME} is damaged: {error}") from None
-    if (index.version, index.manifest.version) != (INDEX_VERSION, LAKE_VERSION):
-        raise SealspanError(f"{shard}{INDEX_NAME} is in a format that this release does not read")
-    return index, tag
+        # The version comes first, so that a later format is never taken for damage and written over.
+        if msgspec.json.decode(content, type=_Versioned).version == INDEX_VERSION:
+            index = msgspec.json.decode(content, type=ShardIndex)
+            msgspec.convert(lake_paths(index.manifest), list[_LakePath])
+            Checkpoint.parse(index.checkpoint)
+            if index.manifest.version == LAKE_VERSION:
+                return index, tag
+    except (ValueError, MalformedNoteError) as error:
+        raise DamagedIndexError(shard, tag, error) from None
+    raise SealspanError(f"{shard}{INDEX_NAME} is in a format that this release does not read")

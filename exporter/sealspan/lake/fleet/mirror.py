@@ -16,7 +16,7 @@ from sealspan.journal.checkpoint import Checkpoint
 from sealspan.journal.files import JournalFiles
 from sealspan.lake.fleet.bucket import CONNECTIONS, Bucket, NoObjectError
 from sealspan.lake.fleet.cache import Cache
-from sealspan.lake.fleet.index import INDEX_NAME, ShardIndex, read_index
+from sealspan.lake.fleet.index import INDEX_NAME, DamagedIndexError, ShardIndex, read_index
 from sealspan.lake.manifest import write_manifest
 from sealspan.layout import Layout
 from sealspan.shards import SHARD_PREFIX, shard_directory
@@ -53,7 +53,8 @@ def mirrored(location: str, *, with_journals: bool) -> Iterator[Mirror]:
                     current |= shard.cached_paths(index)
             cache.keep_only(current)
         if not indexes:
-            raise SealspanError("\n  ".join([f"no shard has published to {place}", *mirror.gaps]))
+            mirror.check_complete()
+            raise SealspanError(f"no shard has published to {place}")
         if not is_one_shard:
             _check_expected(indexes, mirror)
         yield mirror
@@ -69,7 +70,12 @@ class _Shard:
         self._tags = bucket.tags()
 
     def copy_to(self, mirror: Mirror, with_journal: bool) -> ShardIndex | None:
-        if not (found := self._fetch_published(with_journal)):
+        try:
+            found = self._fetch_published(with_journal)
+        except DamagedIndexError as error:
+            mirror.gaps.append(str(error))
+            return None
+        if not found:
             mirror.gaps.append(f"{self._bucket} has no {INDEX_NAME}")
             return None
         index, objects = found

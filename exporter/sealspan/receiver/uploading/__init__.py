@@ -10,4 +10,6 @@ def uploading_jobs(layout: Layout, config: Config) -> list[Job]:
         return []
     from sealspan.receiver.uploading.uploader import Uploader  # Only this needs the `fleet` extra.
 
-    return [Job("uploading", config.fleet.interval.total_seconds(), Uploader(layout, config.fleet).run)]
+    uploader = Uploader(layout, config.fleet)
+    uploader.check_before_start()
+    return [Job("uploading", config.fleet.interval.total_seconds(), uploader.run)]

@@ -21,6 +21,11 @@ class LostSpans:
         self._bucket, self._lake, self._files = bucket, lake, own.of("spans")
         self._erased, self._first_kept = history.erased_ids, history.prune.first_flush if history.prune else 0
 
+    def in_objects(self, names: Iterable[str]) -> str | None:
+        """The first object that holds any, for when no index says which of them are live."""
+        others = set(names) - {f"lake/{file.path}" for file in self._files}
+        return next((name for name in sorted(others) if name.startswith("lake/spans/") and self._in_object(name)), None)
+
     def in_files(self, published: Manifest) -> str | None:
         """The first published file that holds any. One that was only merged is counted here, and not downloaded."""
         flushes_in = cache(lambda file: read_file(self._lake, file, ["flush"]))

@@ -1,11 +1,13 @@
 """One round of publishing: new objects first, then the index, then deletions."""
 
+import logging
 import time
 
 import msgspec
 from msgspec.structs import replace
 from prometheus_client import Counter, Gauge
 
+from sealspan import disk
 from sealspan.config import ConfigError
 from sealspan.config.fleet import FleetConfig
 from sealspan.errors import SealspanError
@@ -13,13 +15,15 @@ from sealspan.journal.checkpoint import Checkpoint
 from sealspan.journal.files import JournalFiles
 from sealspan.journal.reader import JournalReader
 from sealspan.lake.fleet.bucket import Bucket
-from sealspan.lake.fleet.index import INDEX_NAME, INDEX_VERSION, ShardIndex, read_index
+from sealspan.lake.fleet.index import INDEX_NAME, INDEX_VERSION, ShardIndex
 from sealspan.lake.manifest import Manifest, pinned
 from sealspan.layout import Layout
-from sealspan.receiver.uploading.conflicts import other_history
+from sealspan.receiver.uploading.conflicts import ConflictError, HistoryCheck
 from sealspan.receiver.uploading.contents import Upload, journal_uploads, lake_uploads
 from sealspan.receiver.uploading.lost_spans import LostSpans
 from sealspan.shards import shard_directory
+
+log = logging.getLogger(__name__)
 
 HEARTBEAT_SECONDS = 60
 OVERDUE_SECONDS = 300
@@ -28,6 +32,7 @@ RELIST_SECONDS = 600
 UPLOADED_BYTES = Counter("sealspan_fleet_uploaded_bytes", "Bytes sent to the fleet's bucket.")
 FAILURES = Counter("sealspan_fleet_upload_failures", "Rounds of publishing that failed and will be tried again.")
 PUBLISHED_RECORDS = Gauge("sealspan_fleet_published_records", "Records under the checkpoint in the fleet's bucket.")
+CONFLICT = Gauge("sealspan_fleet_conflict", "1 if nothing can be published until an operator steps in.")
 LAG = Gauge("sealspan_fleet_lag_seconds", "Time since the bucket was last known to match the store, or since start.")
 
 
@@ -39,20 +44,39 @@ class Uploader:
             raise ConfigError(f"fleet.shards does not list this journal's origin, which is {origin}")
         self._first_key = str(JournalReader(layout.journal).history.keys[0][1])
         self._bucket = Bucket.at(config.location).within(shard_directory(origin))
+        self._note = layout.root / "fleet-conflict"
         self._published: tuple[ShardIndex, str] | None = None
         self._present: set[str] = set()
         self._listed_at = self._matched_at = time.monotonic()
         LAG.set_function(lambda: time.monotonic() - self._matched_at)
+
+    def check_before_start(self) -> None:
+        """Refuse to take spans that could never be published. A bucket that cannot be asked is passed over."""
+        bucket = Bucket.at(str(self._bucket), is_patient=False)
+        try:
+            HistoryCheck(bucket, JournalReader(self._layout.journal), self._note).run()
+        except SealspanError as error:
+            if disk.exists(self._note):
+                noted = f"{self._note} notes a conflict with the bucket, which cannot be asked now ({error})"
+                held = error.finding if isinstance(error, ConflictError) else noted
+                raise SealspanError(
+                    f"this shard could never publish what it takes: {held}. "
+                    "Restore a newer backup, or go on under a new origin: see 'After a restore' in docs/fleet.md"
+                ) from None
+            log.warning("starting without knowing what the fleet's bucket holds: %s", error)
 
     def run(self) -> None:
         started = time.monotonic()
         try:
             while not self._publish():
                 pass
-        except Exception:
+        except Exception as error:
             self._published = None  # What reached the bucket is unknown.
             FAILURES.inc()
+            if isinstance(error, ConflictError):
+                CONFLICT.set(1)
             raise
+        CONFLICT.set(0)
         self._matched_at = started
 
     def _publish(self) -> bool:
@@ -99,21 +123,17 @@ class Uploader:
 
     def _claim(self, journal: JournalReader, manifest: Manifest) -> str | None:
         """Make sure that the place is this journal's, and learn what is there. Return the index's tag."""
-        found = read_index(self._bucket)
-        is_as_left = found is not None and found == self._published
-        note = self._layout.root / "fleet-conflict"
-        if not found:
-            note.unlink(missing_ok=True)
-        elif not is_as_left and (conflict := other_history(found[0], journal, note)):
-            raise self._refusal(conflict)
-        elif lost := LostSpans(self._bucket, self._layout.lake, manifest, journal.history).in_files(found[0].manifest):
-            raise self._refusal(f"spans that this store has lost ({lost})")
+        found = HistoryCheck(self._bucket, journal, self._note).run()
+        is_as_left = (found.index, found.tag) == self._published
         if not is_as_left or time.monotonic() > self._listed_at + RELIST_SECONDS:
             self._present, self._listed_at = set(self._bucket.tags()), time.monotonic()
-        return found[1] if found else None
-
-    def _refusal(self, held: str) -> SealspanError:
-        return SealspanError(f"{self._bucket} holds {held}, so nothing is published over it: see docs/fleet.md")
+        if found.tag:  # Deleting the index is how an operator gives up what is there.
+            lost = LostSpans(self._bucket, self._layout.lake, manifest, journal.history)
+            if name := lost.in_files(found.index.manifest) if found.index else lost.in_objects(self._present):
+                raise ConflictError(self._bucket, f"spans that this store has lost ({name})")
+            if not found.index:
+                log.warning("%s%s is damaged, and is written afresh", self._bucket, INDEX_NAME)
+        return found.tag
 
     def _upload(self, uploads: list[Upload]) -> None:
         for upload in uploads:
