@@ -180,16 +180,18 @@ class ListRequestsReply(_message.Message):
     def __init__(self, requests: _Optional[_Iterable[_Union[ApprovalRequest, _Mapping]]] = ...) -> None: ...
 
 class ApprovalRequest(_message.Message):
-    __slots__ = ("shown", "status", "approver", "attempts_used")
+    __slots__ = ("shown", "status", "approver", "attempts_used", "addresses")
     SHOWN_FIELD_NUMBER: _ClassVar[int]
     STATUS_FIELD_NUMBER: _ClassVar[int]
     APPROVER_FIELD_NUMBER: _ClassVar[int]
     ATTEMPTS_USED_FIELD_NUMBER: _ClassVar[int]
+    ADDRESSES_FIELD_NUMBER: _ClassVar[int]
     shown: bytes
     status: str
     approver: str
     attempts_used: int
-    def __init__(self, shown: _Optional[bytes] = ..., status: _Optional[str] = ..., approver: _Optional[str] = ..., attempts_used: _Optional[int] = ...) -> None: ...
+    addresses: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, shown: _Optional[bytes] = ..., status: _Optional[str] = ..., approver: _Optional[str] = ..., attempts_used: _Optional[int] = ..., addresses: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class DecideRequest(_message.Message):
     __slots__ = ("note",)

@@ -25,6 +25,7 @@ class ListedRequest:
     status: str  # pending, approved, used, expired, denied or revoked.
     approver: str
     attempts_used: int
+    addresses: tuple[str, ...] = ()  # Those that `shown` masks, on the receiver's word.
 
     @cached_property
     def id(self) -> str:
@@ -62,7 +63,13 @@ class Approvals:
         reply = self._channel.call("ListRequests", pb.ListRequestsRequest(), pb.ListRequestsReply, TIMEOUT_SECONDS)
         try:
             return [
-                ListedRequest(msgspec.json.decode(row.shown, type=Request), row.status, row.approver, row.attempts_used)
+                ListedRequest(
+                    msgspec.json.decode(row.shown, type=Request),
+                    row.status,
+                    row.approver,
+                    row.attempts_used,
+                    tuple(row.addresses),
+                )
                 for row in reply.requests
             ]
         except msgspec.DecodeError:

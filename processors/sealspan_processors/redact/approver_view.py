@@ -50,11 +50,7 @@ def marker_for_approver(rule: str, hidden: str) -> str:
 
 
 def random_segments(scan: Scan) -> None:
-    """A webhook's secret and a document's id look alike. Their first characters are enough to tell two apart.
-
-    Every text for an approver passes here, so this is also where references to secrets are spared.
-    """
-    scan.cuts = [cut for cut in scan.cuts if not _is_reference(scan, cut)]
+    """A webhook's secret and a document's id look alike. Their first characters are enough to tell two apart."""
     position = 0
     for path in scan.authorities[1::2]:
         start = max(path, position)
@@ -72,7 +68,7 @@ def stored_values(scan: Scan) -> None:
             scan.cut(start, end, RULE)
 
 
-def _is_reference(scan: Scan, cut: Cut) -> bool:
+def is_reference(scan: Scan, cut: Cut) -> bool:
     """All that is nested under `secret` is cut, but an approver must see which secret a workload is given."""
     start, end, rule = cut
     owner = _UNDER_SECRET.search(scan.before(start, 128)) if rule == RULE else None

@@ -67,6 +67,14 @@ class Redactor:
         """As `recognised`, but a mask over more than one plain value says so, and random path segments are cut."""
         return self._scrubber.scrub(value, SECRETS_FOR_APPROVER if is_of_secrets else FOR_APPROVER)
 
+    def addresses_for_approver(self, value: str, *, is_of_secrets: bool = False) -> list[str]:
+        """The email addresses that `for_approver` masks for no other reason. They must not be written anywhere."""
+        mode, removed = SECRETS_FOR_APPROVER if is_of_secrets else FOR_APPROVER, Removed()
+        self._scrubber.scrub(value, mode, removed)
+        addresses = dict.fromkeys(text for text, rule in removed if rule == "email")
+        rest = self._scrubber.scrub(value, mode._replace(spared=frozenset({"email"}))) if addresses else ""
+        return [address for address in addresses if address in rest]
+
     def attributes(self, pairs: Sequence[Attribute], removed: dict[int, Removed] | None = None) -> list[Attribute]:
         """Redact each attribute by itself; `removed` collects, by index, what was taken out."""
         results = list(pairs)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import re2
 
 from sealspan_processors.redact import base64_text, escapes
-from sealspan_processors.redact.approver_view import marker_for_approver, random_segments, stored_values
+from sealspan_processors.redact.approver_view import is_reference, marker_for_approver, random_segments, stored_values
 from sealspan_processors.redact.custom import CustomPatterns
 from sealspan_processors.redact.detectors import BUILT_IN, for_names
 from sealspan_processors.redact.names import Names
@@ -39,11 +39,13 @@ class Mode(NamedTuple):
     shape: Callable[[Scan], None] | None = None
     """What the whole text is known to be, such as a statement."""
     mark: Callable[[str, str], str] = lambda rule, _hidden: marker(rule)
+    keeps: Callable[[Scan, Cut], bool] | None = None
+    """Whether to leave what a built-in rule would cut."""
 
 
 FREE_TEXT = Mode()
 RECOGNISED = Mode(strict=False)
-FOR_APPROVER = Mode(strict=False, shape=random_segments, mark=marker_for_approver)
+FOR_APPROVER = Mode(strict=False, shape=random_segments, mark=marker_for_approver, keeps=is_reference)
 SECRETS_FOR_APPROVER = FOR_APPROVER._replace(shape=stored_values)
 
 
@@ -119,7 +121,7 @@ class Scrubber:
                 self._detect(index, scan, projected)
         if mode.shape:
             mode.shape(scan)
-        cuts = scan.cuts
+        cuts = [cut for cut in scan.cuts if not mode.keeps(scan, cut)] if mode.keeps else scan.cuts
         if self.custom.masks_any:
             cuts += self.custom.cuts(view)
         if self._encoded in triggered:

@@ -20,6 +20,7 @@ def as_json(request):
         {"volumes": [{"secret": VOLUME, "name": "tls"}]},
         {"sources": [{"secret": {"name": "prod-db", "optional": True}}]},
         {"imagePullSecrets": [{"name": "registry"}, {"name": "mirror"}], "replicas": 2},
+        {"secret": {"secretName": "prod-tls"}, "url": "/a%20b"},
     ],
 )
 def test_a_reference_to_a_secret_is_shown(as_json, body):

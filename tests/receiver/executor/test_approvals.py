@@ -17,7 +17,7 @@ from sealspan.journal.record import ERASABLE_KINDS
 from sealspan.receiver.executor import books
 from sealspan.receiver.executor.ledger import Ledger
 from tests.boundary.support import APPROVER, policy
-from tests.support.receiver import eventually
+from tests.support.receiver import cli, eventually
 
 
 def test_an_approval_is_spent_once_however_many_race_for_it(service):
@@ -223,3 +223,21 @@ def test_a_late_withdrawal_undoes_no_decision(service, verb, verdict):
     plan = service.plan().decided(verb)
     service.call("Finish", withdrawal(plan))
     assert plan.begin() == verdict
+
+
+def test_an_approver_gets_the_addresses_that_the_store_does_not(service):
+    body = json.dumps({"to": ["ceo@corp.example"], "bcc": "spy@rival.example", "password": "wal@nut.example"})
+    plan, expected = service.plan(), ("ops%40corp.example", "ceo@corp.example", "spy@rival.example")
+    plan.begin(preview=pb.Preview(operation="POST https://api.example.com:443/send?cc=ops%40corp.example", body=body))
+    assert plan.request().addresses == expected
+    assert "spy@rival.example" in cli("approvals", "show", plan.key.action_id, "--endpoint", service.address).stdout
+    service.approvals.approve(plan.request(), APPROVER)
+    assert (plan.request().addresses, plan.begin()) == ((), "send")
+    service.stop()
+    assert [cli("scan", address, "--data", service.layout.root).exit_code for address in expected] == [0, 0, 0]
+
+
+def test_a_reader_gets_no_addresses(service):
+    plan = service.start('[access]\nlocal_rights = ["execute", "read"]\n' + policy()).plan()
+    plan.begin(preview=pb.Preview(body="to ceo@corp.example"))
+    assert (plan.request().shown.body, plan.request().addresses) == ("to [REDACTED:email]", ())

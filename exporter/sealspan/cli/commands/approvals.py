@@ -171,7 +171,8 @@ def _fields(request: ListedRequest) -> dict[str, Any]:
     import msgspec
 
     state = {"id": request.id, "status": request.status, "approver": request.approver}
-    return {**state, "attempts_used": request.attempts_used, **msgspec.to_builtins(request.shown)}
+    shown = msgspec.to_builtins(request.shown)
+    return {**state, "attempts_used": request.attempts_used, **shown, "addresses": request.addresses}
 
 
 def _print_request(request: ListedRequest) -> None:

@@ -21,6 +21,8 @@ from sealspan_processors.span import MARKER_PREFIX, JsonObject, marker, present
 
 MAX_SHOWN_CHARACTERS = 16 * 1024
 MAX_IMPACT_CHARACTERS = 1024
+MAX_ADDRESSES = 200
+_REST = "[THE REST IS NOT SHOWN]"
 
 _CONTEXT = ("evidence", "reporter", "trace_id", "span_id", "parent_span_id", "root_run_id", "service")
 
@@ -101,14 +103,13 @@ class Bodies:
         alias = [f"Host: {action['host_alias']}"] if "host_alias" in action else []  # As an ssh config spells it.
         headers = self._show("\n".join(header.replace("\n", " ") for header in (*alias, *preview.headers)))
         is_cut = preview.body_bytes > len(preview.body.encode())
-        is_of_secrets = not {"secret", "secrets"}.isdisjoint(action.get("path_template", "").split("/"))
         return Request(
             **msgspec.structs.asdict(Target.of_action(attempt)),
             channel=action["channel"],
             account=action.get("account", ""),
             operation=self._show(preview.operation),
             headers=tuple(filter(None, headers.split("\n"))),
-            body=self._show(preview.body, cut=is_cut, is_of_secrets=is_of_secrets),
+            body=self._show(preview.body, cut=is_cut, is_of_secrets=_is_of_secrets(attempt)),
             body_bytes=preview.body_bytes,
             impact=self._show(preview.impact, MAX_IMPACT_CHARACTERS),
             attempts=min(max(preview.attempts, 1), MAX_ATTEMPTS),
@@ -124,6 +125,14 @@ class Bodies:
             approval_seconds=config.approval_minutes * 60,
             nonce=secrets.token_hex(16),
         )
+
+    def addresses(self, attempt: JsonObject, preview: pb.Preview) -> tuple[str, ...]:
+        """For memory alone: an approver must see whom a mail goes to, and the journal must not."""
+        with self._lock:
+            find = self._redactor.addresses_for_approver
+            in_body = find(preview.body, is_of_secrets=_is_of_secrets(attempt))
+            found = tuple(dict.fromkeys([*find(preview.operation), *find("\n".join(preview.headers)), *in_body]))
+        return (*found[:MAX_ADDRESSES], _REST) if len(found) > MAX_ADDRESSES else found
 
     def forensic_note(self, copy: pb.ForensicCopy, expires_at: int) -> JsonObject:
         with self._lock:
@@ -149,7 +158,11 @@ class Bodies:
     ) -> str:
         with self._lock:
             masked = self._redactor.for_approver(text, is_of_secrets=is_of_secrets)
-        return masked[:limit] + " [THE REST IS NOT SHOWN]" if cut or len(masked) > limit else masked
+        return f"{masked[:limit]} {_REST}" if cut or len(masked) > limit else masked
+
+
+def _is_of_secrets(attempt: JsonObject) -> bool:
+    return not {"secret", "secrets"}.isdisjoint(attempt["action"].get("path_template", "").split("/"))
 
 
 def in_state(attempt: JsonObject, state: str, action_fields: JsonObject, reason: str = "") -> Draft:

@@ -37,15 +37,16 @@ class Decisions:
     def __init__(self, books: Books) -> None:
         self._books = books
 
-    def list_requests(self, _: pb.ListRequestsRequest, __: Caller) -> pb.ListRequestsReply:
+    def list_requests(self, _: pb.ListRequestsRequest, caller: Caller) -> pb.ListRequestsReply:
         now = times.format_time(times.now())
         return pb.ListRequestsReply(
             requests=[
                 pb.ApprovalRequest(
                     shown=request.shown.encode(),
-                    status=request.status(now, self._books.policy),
+                    status=(status := request.status(now, self._books.policy)),
                     approver=request.approver,
                     attempts_used=request.used,
+                    addresses=request.addresses if status == "pending" and "approve" in caller.rights else (),
                 )
                 for request in self._books.requests()
             ]

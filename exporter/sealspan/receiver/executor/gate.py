@@ -123,6 +123,7 @@ class Gate:
         if not case.call.HasField("preview"):
             return Reply(verdict=Reply.SHOW_OPERATION, request_id=case.request.id if case.request else "")
         shown = self._bodies.request(case.attempt, case.call.preview, case.earlier_attempts, self._config)
+        addresses = self._bodies.addresses(case.attempt, case.call.preview)
         replaced = [_use(case.request, "withdrawn")] if case.request else []
         with self._opening:
             now, policy = times.format_time(times.now()), self._books.policy
@@ -130,6 +131,8 @@ class Gate:
             if statuses.count("pending") >= self._config.max_pending:
                 return self._refuse(case, "too_many_pending")
             self._commit(case, *replaced, request_draft(case.attempt, shown))
+            if request := case.ledger.requests.get(shown.action_id):
+                request.addresses = addresses
         return Reply(verdict=Reply.PENDING, request_id=request_id(shown.digest()))
 
     def _send(self, case: _Case, *use: Draft, **approval: int | str) -> pb.BeginReply:

@@ -55,6 +55,7 @@ class KnownRequest:
     used: int = 0
     closed: str = ""
     decision_seqs: dict[str, int] = field(default_factory=dict)  # By signed note.
+    addresses: tuple[str, ...] = ()  # Masked in `shown`, and the one thing here that no record holds.
 
     @property
     def id(self) -> str:
