@@ -148,3 +148,10 @@ def test_the_locale_makes_no_difference(tmp_path):
     ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     result = subprocess.run(command, input="Zoë".encode(), env=ascii_only, capture_output=True, timeout=60)
     assert b"the value is in 1 place" in result.stderr
+
+
+def test_searches_a_directory_of_shards(tmp_path):
+    (fleet := tmp_path / "fleet").mkdir()
+    store_of(tmp_path, {"note": "marmalade"}).rename(fleet / "shard=a")
+    _, rows = scan("marmalade", "--data", fleet)
+    assert [row["file"].split("/")[:3] for row in rows] == [["shard=a", "lake", "spans"]]

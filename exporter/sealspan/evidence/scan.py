@@ -34,6 +34,8 @@ _SPAN_ID = re.compile(rb'(?:"span_id": ?|\["[0-9a-f]{32}",)"([0-9a-f]{16})"')
 _BAD_ZIP = (zipfile.BadZipFile, NotImplementedError, zlib.error, lzma.LZMAError, zstd.ZstdError)
 _UNREADABLE = (OSError, EOFError, RuntimeError, pa.ArrowException, *_BAD_ZIP)
 
+Opener = Callable[[], IO[bytes]]
+
 
 class Sighting(NamedTuple):
     file: str
@@ -60,19 +62,25 @@ class Search:
         self.problems: list[str] = []
 
     def in_store(self, root: Path) -> Iterator[Sighting]:
+        def listing() -> dict[str, Opener]:
+            return {str(path.relative_to(root)): partial(_open_binary, path) for path in self._files_under(root)}
+
+        return self.in_changing(str(root), listing)
+
+    def in_changing(self, place: str, listing: Callable[[], dict[str, Opener]]) -> Iterator[Sighting]:
         """A live store moves data into new files, so it is listed again until nothing has vanished unread."""
-        seen: set[Path] = set()
+        seen: set[str] = set()
         for _ in range(_MAX_LISTINGS):
-            has_vanished = False
-            for path in sorted(set(self._files_under(root)) - seen, reverse=True):  # The short-lived wal/ comes first.
-                seen.add(path)
+            has_vanished, files = False, listing()
+            for name in sorted(files.keys() - seen, reverse=True):  # The short-lived wal/ comes first.
+                seen.add(name)
                 try:
-                    yield from self._in_file(str(path.relative_to(root)), partial(_open_binary, path))
+                    yield from self._in_file(name, files[name])
                 except FileNotFoundError:
                     has_vanished = True
             if not has_vanished:
                 return
-        self.problems.append(f"{root}: its files kept changing; search again")
+        self.problems.append(f"{place}: its files kept changing; search again")
 
     def in_bundle(self, path: Path) -> Iterator[Sighting]:
         try:
@@ -100,7 +108,7 @@ class Search:
                 except OSError as error:
                     note(error)
 
-    def _in_file(self, name: str, open_file: Callable[[], IO[bytes]]) -> Iterator[Sighting]:
+    def _in_file(self, name: str, open_file: Opener) -> Iterator[Sighting]:
         try:
             with open_file() as file:
                 is_parquet = file.read(4) == b"PAR1"

@@ -3,18 +3,19 @@ from pathlib import Path
 
 import click
 
-from sealspan.cli.options import EXISTING_FILE, data_option, format_option
+from sealspan.cli.options import EXISTING_FILE, format_option, location_option
 from sealspan.errors import CheckFailedError, SealspanError
+from sealspan.shards import is_remote
 from sealspan.text import printable
 
 
 @click.command("scan")
-@data_option
+@location_option
 @format_option
 @click.option("--bundle", type=EXISTING_FILE, help="Search this bundle instead of the store.")
 @click.argument("value", required=False)
-def command(data: Path, output_format: str, bundle: Path | None, value: str | None) -> None:
-    """Search a whole store or bundle for a value, such as a leaked secret.
+def command(data: str, output_format: str, bundle: Path | None, value: str | None) -> None:
+    """Search a whole store, fleet or bundle for a value, such as a leaked secret.
 
     Without VALUE, asks for it or reads it from standard input, which keeps it out of the shell's history.
     Also finds it JSON-escaped, percent-encoded, in base64 and in hex. Prints where, never the value.
@@ -22,13 +23,20 @@ def command(data: Path, output_format: str, bundle: Path | None, value: str | No
     """
     from sealspan.cli.output import print_rows
     from sealspan.evidence.scan import Search, Sighting
-    from sealspan.layout import existing_store
+    from sealspan.evidence.shard import existing_stores
 
-    if not bundle:
-        existing_store(data)
+    if not bundle and not is_remote(data):
+        existing_stores(Path(data))
     wanted = (_read_value() if value is None or value == "-" else value).strip()
     search = Search(wanted)
-    sightings = search.in_bundle(bundle) if bundle else search.in_store(data)
+    if bundle:
+        sightings = search.in_bundle(bundle)
+    elif is_remote(data):
+        from sealspan.evidence.scan_bucket import search_bucket  # Only this needs the `fleet` extra.
+
+        sightings = search_bucket(search, data)
+    else:
+        sightings = search.in_store(Path(data))
     # The value may itself be an id, or part of a file's name.
     rows = ([cell.replace(wanted, "[value]") if isinstance(cell, str) else cell for cell in row] for row in sightings)
     count = print_rows(Sighting._fields, rows, output_format)

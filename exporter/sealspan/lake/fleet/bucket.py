@@ -62,10 +62,20 @@ class Bucket:
     def tags(self) -> dict[str, str]:
         return {name: entry["ETag"] for name, entry in self._list("Contents", "Key") if not name.endswith("/")}
 
-    def download(self, name: str, file: BinaryIO) -> str:
+    def earlier_versions(self) -> list[tuple[str, str]]:
+        """The name and version of each replaced or deleted object that the bucket keeps."""
+        versions = self._list("Versions", "Key", "list_object_versions")
+        return [(name, entry["VersionId"]) for name, entry in versions if not entry["IsLatest"]]
+
+    def is_versioned(self, name: str) -> bool:
+        with self._explained(name):
+            return "VersionId" in self.client.head_object(Bucket=self.name, Key=self.prefix + name)
+
+    def download(self, name: str, file: BinaryIO, version: str | None = None) -> str:
         """Return the tag of what was written to the file."""
         with self._explained(name):
-            reply = self.client.get_object(Bucket=self.name, Key=self.prefix + name)
+            chosen = {"VersionId": version} if version else {}
+            reply = self.client.get_object(Bucket=self.name, Key=self.prefix + name, **chosen)
             with closing(reply["Body"]) as body:
                 shutil.copyfileobj(body, file, 1 << 20)
             return str(reply["ETag"])
@@ -92,9 +102,9 @@ class Bucket:
         with self._explained(name):
             self.client.delete_object(Bucket=self.name, Key=self.prefix + name)
 
-    def _list(self, part: str, field: str, **options: str) -> Iterator[tuple[str, Any]]:
+    def _list(self, part: str, field: str, call: str = "list_objects_v2", **options: str) -> Iterator[tuple[str, Any]]:
         with self._explained(""):
-            pages = self.client.get_paginator("list_objects_v2")
+            pages = self.client.get_paginator(call)
             for page in pages.paginate(Bucket=self.name, Prefix=self.prefix, **options):
                 yield from ((entry[field].removeprefix(self.prefix), entry) for entry in page.get(part, ()))
 
