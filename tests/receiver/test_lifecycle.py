@@ -91,6 +91,38 @@ def test_erasing_twice_or_a_record_without_ids_takes_nothing_else(tmp_path):
     assert len(query(tmp_path, "from records where kind = 'erasure'")) == 2
 
 
+ERASED_TARGETS = [("--action", "act_1"), ("--span", span_hex(2)), ("--trace", trace_hex(1)), ("--record", 1)]
+
+
+@pytest.mark.parametrize("first", ERASED_TARGETS)
+def test_erasing_what_is_already_erased_succeeds_and_says_so(tmp_path, first):
+    data = build_store(tmp_path / "data", request(action("act_1", id=2)))
+    assert cli("erase", "--data", data, *first, *WHO_AND_WHY).exit_code == 0
+    for again in ERASED_TARGETS:
+        for options in ([], ["--dry-run"]):
+            result = cli("erase", "--data", data, *again, *options, *WHO_AND_WHY)
+            assert (result.exit_code, result.stdout) == (0, f"{again[0][2:]} {again[1]} is already erased\n")
+    assert len(query(data, "from records where kind = 'erasure'")) == 1
+    assert cli("scan", "--data", data, "act_1").exit_code == 0
+    assert cli("erase", "--data", data, "--action", "act_9", *WHO_AND_WHY).exit_code == 2
+
+
+def test_a_rerun_erases_what_is_new_and_names_the_rest(receiver):
+    receiver.export(LEAKY)
+    assert receiver.run("erase", "--action", "act_1", *WHO_AND_WHY).exit_code == 0
+    already, done = receiver.run("erase", "--action", "act_1", "--action", "act_2", *WHO_AND_WHY).stdout.splitlines()
+    assert (already, done[:22]) == ("action act_1 is already erased", "erased 1 record bodies")
+    receiver.export(request(action("act_1", id=9)))  # A later attempt.
+    assert receiver.run("erase", "--action", "act_1", *WHO_AND_WHY).stdout.startswith("erased 1 record bodies")
+
+
+def test_a_trace_that_only_records_had_is_known_to_be_erased(tmp_path):
+    with open_store(tmp_path) as store:
+        store.append_records([Draft("approval", {"trace_id": trace_hex(1)})])
+    for expected in ("erased 1 record bodies", f"trace {trace_hex(1)} is already erased"):
+        assert cli("erase", "--data", tmp_path, "--trace", trace_hex(1), *WHO_AND_WHY).stdout.startswith(expected)
+
+
 def test_erasure_reaches_forensic_copies_and_masks_the_reason(tmp_path):
     erased, kept = (f"act_{n:032x}" for n in (1, 2))
     data = build_store(tmp_path / "data", request(action(erased), action(kept)))
@@ -208,6 +240,14 @@ def test_after_pruning_the_first_key_and_proofs_still_hold(aged, tmp_path):
     for record in list(journal.records())[::37]:
         proof = journal.prove_inclusion(record.seq)
         merkle.check_inclusion(bytes.fromhex(record.hash), record.seq, journal.size, proof, journal.checkpoint.root)
+
+
+def test_an_erasure_is_remembered_after_pruning_and_in_a_backup(aged, tmp_path):
+    [seq] = JournalReader(aged / "journal").history.erased_records
+    prune(aged, 'journal = "25d"\nlake = "25d"')
+    assert cli("backup", "--data", aged, tmp_path / "copy").exit_code == 0
+    result = cli("erase", "--data", tmp_path / "copy", "--action", "act_1_5", "--record", seq, *WHO_AND_WHY)
+    assert result.stdout == f"record {seq} is already erased\naction act_1_5 is already erased\n"
 
 
 @pytest.mark.parametrize("name", [f"{256:016d}.jsonl", "start"])

@@ -45,7 +45,9 @@ def command(
     Find the copies first, and check afterwards, with `sealspan scan`.
     """
     from sealspan.config import load_config
+    from sealspan.journal import keys
     from sealspan.lake.lag import wait_for_lake
+    from sealspan.receiver.lifecycle.erased_ids import ErasedIds
     from sealspan.receiver.lifecycle.inbox import submit
     from sealspan.receiver.lifecycle.orders import Erase, Targets
     from sealspan.receiver.lifecycle.selection import select
@@ -55,15 +57,22 @@ def command(
         raise click.UsageError("name what to erase with --record, --action, --span or --trace")
     layout, config = existing_store(data), load_config(config_file)
     targets = Targets(records, actions, tuple(map(str.lower, spans)), tuple(map(str.lower, traces)))
+
+    def digest_key() -> bytes:
+        keys.load_signer(key_path := config.signing_key_path(layout))  # Or the wrong --config would make a new key.
+        return keys.digest_key_beside(key_path)
+
     if dry_run or (sys.stdin.isatty() and not yes):
         if missing := wait_for_lake(layout):
             warn(missing)
-        selection = select(layout, targets)
+        selection = select(layout, targets, ErasedIds(layout, digest_key))
         for seq in selection.records:
             click.echo(f"record {seq}")
         for span in selection.spans:
             click.echo(f"span {span.span_id} of trace {span.trace_id}")
-        if dry_run or not click.confirm("Erase these for good?"):
+        for sentence in selection.already_erased if dry_run else ():
+            click.echo(sentence)
+        if dry_run or ((selection.records or selection.spans) and not click.confirm("Erase these for good?")):
             return
     masked_reason = Redactor(config.redaction, secrets.token_bytes(32)).recognised(reason)
     click.echo(submit(layout, config, Erase(targets, by, masked_reason)))

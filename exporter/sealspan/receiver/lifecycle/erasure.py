@@ -16,6 +16,7 @@ from sealspan.journal.record import parse_line
 from sealspan.lake.sealed_rows import sealed_rows
 from sealspan.lake.tables import records_table
 from sealspan.lake.writer import LakeWriter
+from sealspan.receiver.lifecycle.erased_ids import ErasedIds
 from sealspan.receiver.session import Session
 
 
@@ -30,8 +31,10 @@ def finish_erasures(session: Session) -> None:
     journal = session.reader()
     seqs = {seq for erasure in erasures for seq in erasure.records if seq >= journal.first_seq}
 
-    # The journal's bodies go last, since they say which forensic copies belong to them.
+    # The journal's bodies go last, since they say which ids and forensic copies belong to them.
     named = records_table([parse_line(line) for _, line in journal.lines_at(seqs)])
+    for column in ("action_id", "trace_id"):
+        ErasedIds(session.layout, lambda: session.digest_key).add(column, named[column].drop_null().to_pylist())
     forensic.delete_for_actions(session.layout.forensic, set(named["action_id"].drop_null().to_pylist()))
     _erase_spans(session.lake, [span for erasure in erasures for span in erasure.spans])
     _erase_records(session.lake, seqs)

@@ -7,6 +7,7 @@ from sealspan.journal.housekeeping import Erasure, draft_of
 from sealspan.journal.writer import encode
 from sealspan.lake.tables import record_tables
 from sealspan.lake.writer import DamagedFileError, LakeWriter
+from sealspan.receiver.lifecycle.erased_ids import ErasedIds
 from sealspan.receiver.lifecycle.erasure import finish_erasures
 from sealspan.receiver.lifecycle.orders import ApplyRetention, Erase, Order, Rebuild, RotateKey
 from sealspan.receiver.lifecycle.retention import apply_retention
@@ -59,11 +60,12 @@ def _erase(session: Session, order: Erase) -> str:
 
     with session.writing:  # No further copy may arrive between the selection and its record.
         session.flush()
-        selection = select(session.layout, order.targets)
+        selection = select(session.layout, order.targets, ErasedIds(session.layout, lambda: session.digest_key))
         if not selection.records and all(span.flush is None for span in selection.spans):
-            return "nothing to erase: it is already gone"
+            return "\n".join(selection.already_erased) or "nothing to erase: it is already gone"
         erasure = Erasure(order.by, order.reason, selection.records, selection.spans)
         [record] = session.append(encode(draft_of("erasure", erasure)))
     finish_erasures(session)
     rows = sum(span.flush is not None for span in selection.spans)
-    return f"erased {len(selection.records)} record bodies and {rows} spans; record {record.seq} says who and why"
+    summary = f"erased {len(selection.records)} record bodies and {rows} spans; record {record.seq} says who and why"
+    return "\n".join([*selection.already_erased, summary])

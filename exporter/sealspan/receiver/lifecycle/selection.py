@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import msgspec
 
 from sealspan.errors import SealspanError
-from sealspan.journal.housekeeping import ErasedSpan
+from sealspan.journal.housekeeping import ErasedSpan, History
 from sealspan.journal.reader import JournalReader
 from sealspan.journal.record import ERASABLE_KINDS, parse_line
 from sealspan.lake.connection import Connection, connect_rows, explained_errors
 from sealspan.lake.graph.rows import among, evaluate, load, traces_where, widen
 from sealspan.lake.sealed_rows import sealed_rows
 from sealspan.layout import Layout
+from sealspan.receiver.lifecycle.erased_ids import ErasedIds
 from sealspan.receiver.lifecycle.orders import Targets
 
 MAX_ERASED_AT_ONCE = 20_000
@@ -20,14 +21,17 @@ MAX_ERASED_AT_ONCE = 20_000
 class Selection(msgspec.Struct, frozen=True):
     records: list[int]
     spans: list[ErasedSpan]
+    already_erased: list[str]
+    """A sentence for each target of which an earlier erasure has left nothing."""
 
 
-def select(layout: Layout, targets: Targets) -> Selection:
+def select(layout: Layout, targets: Targets, erased: ErasedIds) -> Selection:
     """A span and the records made from it hold the same values, so naming either selects both."""
     journal = JournalReader(layout.journal)
-    _check_erasable(journal, targets.records)
+    done = journal.history.erased_records.intersection(targets.records)
+    _check_erasable(journal, pending := tuple(set(targets.records) - done))
     with explained_errors(), connect_rows(layout.root) as lake:
-        targets = msgspec.structs.replace(targets, actions=_with_repeats(lake, targets.actions))
+        targets = msgspec.structs.replace(targets, records=pending, actions=_with_repeats(lake, targets.actions))
         lake.execute(
             """
             CREATE TEMP TABLE named AS
@@ -42,7 +46,8 @@ def select(layout: Layout, targets: Targets) -> Selection:
             """,
             {name: list(values) for name, values in msgspec.structs.asdict(targets).items()},
         )
-        _check_found(lake, targets)
+        gone = [f"record {seq}" for seq in sorted(done)] + _absent(lake, targets, journal.history, erased)
+        _check_unambiguous(lake, targets)
         ids = set(lake.execute("SELECT trace_id, span_id FROM named WHERE trace_id || span_id NOTNULL").fetchall())
         records = lake.execute(
             """
@@ -59,7 +64,8 @@ def select(layout: Layout, targets: Targets) -> Selection:
     without_rows = ids - {(row.trace_id, row.span_id) for row in rows}
     seqs = [seq for (seq,) in records]
     _check_erasable(journal, seqs)  # The lake is only a copy, and erased housekeeping would ruin the journal.
-    return Selection(seqs, rows + [ErasedSpan(*pair) for pair in sorted(without_rows)])
+    spans = rows + [ErasedSpan(*pair) for pair in sorted(without_rows)]
+    return Selection(seqs, spans, [f"{target} is already erased" for target in gone])
 
 
 def _with_repeats(lake: Connection, actions: tuple[str, ...]) -> tuple[str, ...]:
@@ -82,12 +88,20 @@ def _check_erasable(journal: JournalReader, seqs: Sequence[int]) -> None:
             raise SealspanError(f"record {seq} is the journal's own housekeeping ({kind}), which cannot be erased")
 
 
-def _check_found(lake: Connection, targets: Targets) -> None:
-    for column, named in {"action_id": targets.actions, "span_id": targets.spans, "trace_id": targets.traces}.items():
-        found = {value for (value,) in lake.execute(f"SELECT DISTINCT {column} FROM named").fetchall()}
-        if unknown := sorted(set(named) - found):
-            named_id = f"{column.replace('_', ' ')} {unknown[0]}"
-            raise SealspanError(f"nothing in the store has the {named_id}: it is mistyped, or already gone")
+def _absent(lake: Connection, targets: Targets, history: History, erased: ErasedIds) -> list[str]:
+    """The targets that an earlier erasure took. Any other that is absent is an error: a typo must not pass for done."""
+    gone = []
+    for kind, named in {"action": targets.actions, "span": targets.spans, "trace": targets.traces}.items():
+        column = f"{kind}_id"
+        absent = set(named) - {value for (value,) in lake.execute(f"SELECT DISTINCT {column} FROM named").fetchall()}
+        unexplained = absent - {getattr(span, column, None) for span in history.erased_spans}
+        if unknown := sorted(unexplained - erased.among(column, unexplained)):
+            raise SealspanError(f"nothing in the store has the {kind} id {unknown[0]}: it is mistyped, or already gone")
+        gone += [f"{kind} {value}" for value in sorted(absent)]
+    return gone
+
+
+def _check_unambiguous(lake: Connection, targets: Targets) -> None:
     for span_id in targets.spans:
         traces = lake.execute("SELECT DISTINCT trace_id FROM named WHERE span_id = ?", [span_id]).fetchall()
         if len(traces) > 1 and not {trace for (trace,) in traces} <= set(targets.traces):
