@@ -6,7 +6,16 @@ from dataclasses import replace
 import pytest
 
 from sealspan.lake.connection import connect_rows
-from sealspan.lake.graph import Filters, Subject, evaluate, explain, narrow_to_actions, narrow_to_findings
+from sealspan.lake.graph import (
+    Filters,
+    Subject,
+    evaluate,
+    explain,
+    narrow_to_actions,
+    select_actions,
+    select_findings,
+    sweeps,
+)
 from sealspan.lake.graph.rows import load
 from tests.support.graph import (
     CONSUMER,
@@ -140,6 +149,22 @@ def test_filters_and_pages_agree_with_the_whole_view(traffic):
         narrow_to_actions(connection, filters, limit=3, offset=1)
         assert rows(connection, "FROM selected_actions") == expected[1:4] != []
 
-    narrow_to_findings(connection, Filters(since=middle))
+    select_findings(connection, Filters(since=middle))
     recent = [row for row in graph("findings", severity="warning") if row["received_at"] >= middle]
     assert comparable(rows(connection, "FROM selected_findings WHERE severity = 'warning'")) == comparable(recent) != []
+
+
+@pytest.mark.parametrize("filters", [Filters(), Filters(host="a.example", states=("sent", "timeout", "completed"))])
+def test_a_period_at_a_time_gives_what_all_at_once_does(traffic, monkeypatch, filters):
+    def listed():
+        select_actions(connection, filters, offset=1)
+        actions = rows(connection, "FROM selected_actions")
+        select_findings(connection, filters)
+        return actions, rows(connection, "FROM selected_findings")
+
+    connection = connect_rows(traffic[1].data)
+    whole = listed()
+    monkeypatch.setattr(sweeps, "ROWS_AT_ONCE", 250)
+    assert len(sweeps._periods(connection, filters)) > 1
+    assert all(whole)
+    assert listed() == whole

@@ -34,14 +34,14 @@ def command(data: Path, limit: int | None, offset: int, output_format: str, **fi
     Try: sealspan actions --host '*.internal.example' --since 2h
     """
     from sealspan.lake.connection import connect_rows, explained_errors
-    from sealspan.lake.graph import Filters, narrow_to_actions, narrow_to_page
+    from sealspan.lake.graph import Filters, narrow_to_page, select_actions
 
     with explained_errors():
         connection, has_more = connect_rows(data), False
         if output_format == "table" and limit is None:
             has_more = narrow_to_page(connection, Filters(**filters), ROWS_IN_A_TABLE, offset)
         else:
-            narrow_to_actions(connection, Filters(**filters), limit, offset)
+            select_actions(connection, Filters(**filters), limit, offset)
         query = _FOR_PEOPLE if output_format == "table" else "FROM selected_actions"
         print_result(connection.execute(query), output_format)
     if has_more:

@@ -36,11 +36,11 @@ def command(data: Path, kinds: tuple[str, ...], fail: bool, output_format: str, 
     Try: sealspan findings --since 1h --fail
     """
     from sealspan.lake.connection import connect_rows, explained_errors
-    from sealspan.lake.graph import Filters, narrow_to_findings
+    from sealspan.lake.graph import Filters, select_findings
 
     with explained_errors():
         connection = connect_rows(data)
-        narrow_to_findings(connection, Filters(**filters), kinds)
+        select_findings(connection, Filters(**filters), kinds)
         query = _FOR_PEOPLE if output_format == "table" else "FROM selected_findings"
         listed = print_result(connection.execute(query), output_format)
         [(warnings,)] = connection.execute(

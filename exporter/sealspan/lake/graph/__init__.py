@@ -8,9 +8,10 @@ connection, so threads can each use a `cursor()`.
 from sealspan.lake.graph.explain import explain, explain_selected
 from sealspan.lake.graph.explanation import Explanation
 from sealspan.lake.graph.filters import Filters
-from sealspan.lake.graph.listing import narrow_to_actions, narrow_to_findings, narrow_to_page
+from sealspan.lake.graph.listing import narrow_to_actions, narrow_to_page
 from sealspan.lake.graph.rows import evaluate, widen
 from sealspan.lake.graph.subjects import Subject, UnknownIdError, narrow_to_subject, resolve
+from sealspan.lake.graph.sweeps import select_actions, select_findings
 
 __all__ = [
     "Explanation",
@@ -21,9 +22,10 @@ __all__ = [
     "explain",
     "explain_selected",
     "narrow_to_actions",
-    "narrow_to_findings",
     "narrow_to_page",
     "narrow_to_subject",
     "resolve",
+    "select_actions",
+    "select_findings",
     "widen",
 ]

@@ -1,16 +1,25 @@
 """Narrows a connection to the actions, or the findings, that meet some filters."""
 
 import re
-from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
 from sealspan.lake.connection import Connection
 from sealspan.lake.graph.filters import Filters
-from sealspan.lake.graph.rows import among, column, evaluate, load, stored, traces_where, widen, with_downstream
+from sealspan.lake.graph.rows import (
+    among,
+    column,
+    evaluate,
+    evaluate_alone,
+    load,
+    stored,
+    traces_where,
+    widen,
+    with_downstream,
+)
 from sealspan.lake.graph.subjects import Subject, resolve, traces_of
 
-_NEWEST_FIRST = "received_at DESC, started_at DESC, action_id, owner"
+NEWEST_FIRST = "received_at DESC, started_at DESC, action_id, owner"
 _RECORDS_PER_ACTION = 4
 _WIDENING = 8
 
@@ -40,7 +49,7 @@ def narrow_to_actions(connection: Connection, filters: Filters, limit: int | Non
             break
         records *= _WIDENING
     connection.execute(
-        f"CREATE TEMP TABLE selected_actions AS {matching} ORDER BY {_NEWEST_FIRST} LIMIT $limit OFFSET $offset",
+        f"CREATE TEMP TABLE selected_actions AS {matching} ORDER BY {NEWEST_FIRST} LIMIT $limit OFFSET $offset",
         values | {"limit": limit, "offset": offset},
     )
 
@@ -51,27 +60,22 @@ def narrow_to_page(connection: Connection, filters: Filters, size: int, offset: 
     return bool(column(connection, f"DELETE FROM selected_actions WHERE rowid >= {size:d}")[0])
 
 
-def narrow_to_findings(connection: Connection, filters: Filters, kinds: Collection[str] = ()) -> None:
-    """Afterwards `selected_findings` holds the rows of `findings` that meet the filters, warnings first."""
-    wanted = filters.arrival()
-    if filters.names_actions():
-        narrow_to_actions(connection, filters)
-        wanted += " AND (action_id, owner) IN (SELECT (action_id, owner) FROM selected_actions)"
-    elif filters.since or filters.until:
-        arrived = wanted, filters.parameters(wanted)
-        traces = traces_where(connection, "record_rows", *arrived) | traces_where(connection, "span_rows", *arrived)
-        load(connection, traces)
-    else:
-        widen(connection)
-    of_kinds, parameters = among("kind", kinds) if kinds else ("true", {})
-    keep_findings(connection, f"{wanted} AND {of_kinds}", filters.parameters(wanted) | parameters)
+def count_candidates(connection: Connection, filters: Filters) -> int:
+    """How many records belong to actions that may meet the filters."""
+    records, parameters = _candidates(connection, _with_whole_run_id(connection, filters))
+    return int(column(connection, f"SELECT count(*) FROM ({records})", parameters)[0])
 
 
 def keep_findings(connection: Connection, condition: str, parameters: dict[str, Any]) -> None:
     """Choose before folding, so that a shared blind spot names and counts only the actions asked about."""
     evaluate(connection, "all_findings")
     connection.execute(f"DELETE FROM temp.all_findings WHERE ({condition}) IS NOT TRUE", parameters)
-    evaluate(connection, "findings")
+    fold_findings(connection)
+
+
+def fold_findings(connection: Connection) -> None:
+    """From the temporary table `all_findings` to `selected_findings`."""
+    evaluate_alone(connection, "findings")
     connection.execute(
         "CREATE TEMP TABLE selected_findings AS FROM findings "
         "ORDER BY severity DESC, received_at DESC, kind, action_id, owner, trace_id, span_id"

@@ -83,10 +83,14 @@ def widen(connection: Connection) -> None:
 def evaluate(connection: Connection, *views: str) -> None:
     """Make these views ready to query. Each is worked out once, into a temporary table."""
     for name in with_dependencies(views):
-        kept_as = "TEMP VIEW IF NOT EXISTS" if name in _READ_ONCE else "TEMP TABLE IF NOT EXISTS"
-        if name not in column(connection, "SELECT table_name FROM duckdb_tables() WHERE temporary"):
-            definition = view_definitions()[name].replace("OR REPLACE VIEW", kept_as, 1)
-            connection.execute(definition.replace("OR REPLACE MACRO", "TEMP MACRO IF NOT EXISTS", 1))
+        evaluate_alone(connection, name)
+
+
+def evaluate_alone(connection: Connection, name: str) -> None:
+    kept_as = "TEMP VIEW IF NOT EXISTS" if name in _READ_ONCE else "TEMP TABLE IF NOT EXISTS"
+    if name not in column(connection, "SELECT table_name FROM duckdb_tables() WHERE temporary"):
+        definition = view_definitions()[name].replace("OR REPLACE VIEW", kept_as, 1)
+        connection.execute(definition.replace("OR REPLACE MACRO", "TEMP MACRO IF NOT EXISTS", 1))
 
 
 def load(connection: Connection, traces: Collection[str]) -> None:

@@ -11,8 +11,8 @@ WITH labelled AS (
     WHERE class IN ('action', 'model_call')
 ),
 -- Without an attempt id, a trace's first `sent` goes with its first outcome, and so on.
-keyed AS (
-    SELECT *, CASE
+keyed AS MATERIALIZED (
+    SELECT *, row_number() OVER () AS id, CASE
         WHEN NOT is_send THEN concat_ws(' ', state, trace_id, span_id)
         WHEN label IS NOT NULL THEN 'id ' || label
         ELSE concat_ws(' ', trace_id, attempt, row_number() OVER (
@@ -23,9 +23,9 @@ keyed AS (
 ),
 merged AS (
     SELECT
-        arg_min(keyed, (state = 'sent', state = 'unknown', started_at, trace_id, span_id, reason)) AS outcome,
+        arg_min(id, (state = 'sent', state = 'unknown', started_at, trace_id, span_id, reason)) AS outcome_id,
         -- A sender may name the target on `sent` and not again.
-        arg_max(keyed, (state = 'sent', started_at, trace_id, span_id, reason)) AS intent,
+        arg_max(id, (state = 'sent', started_at, trace_id, span_id, reason)) AS intent_id,
         min(started_at) AS started_at,
         min(received_at) AS received_at,
         max(received_at) AS last_received_at,
@@ -34,9 +34,9 @@ merged AS (
     GROUP BY action_id, owner, step
 )
 SELECT
-    outcome.* EXCLUDE (repeat_of, repeat_owner, label, step, seq, vouched, upstream_context_source) REPLACE (
+    outcome.* EXCLUDE (repeat_of, repeat_owner, label, step, id, seq, vouched, upstream_context_source) REPLACE (
         CASE WHEN outcome.is_send THEN coalesce(outcome.attempt, intent.attempt, row_number() OVER (
-            PARTITION BY outcome.action_id, outcome.owner, outcome.is_send ORDER BY started_at, outcome.step
+            PARTITION BY outcome.action_id, outcome.owner, outcome.is_send ORDER BY merged.started_at, outcome.step
         )) END AS attempt,
         coalesce(outcome.channel, intent.channel) AS channel,
         coalesce(outcome.method, intent.method) AS method,
@@ -45,9 +45,11 @@ SELECT
         coalesce(outcome.path_template, intent.path_template) AS path_template,
         coalesce(outcome.credential_ref, intent.credential_ref) AS credential_ref,
         coalesce(outcome.idempotency_key, intent.idempotency_key) AS idempotency_key,
-        started_at AS started_at,
-        received_at AS received_at
+        merged.started_at AS started_at,
+        merged.received_at AS received_at
     ),
     last_received_at,
     records
-FROM merged;
+FROM merged
+JOIN keyed AS outcome ON outcome.id = outcome_id
+JOIN keyed AS intent ON intent.id = intent_id;
