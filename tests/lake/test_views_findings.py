@@ -1,7 +1,9 @@
 import re
+from unittest import mock
 
 import pytest
 
+from sealspan import times
 from sealspan.cli.commands.findings import KINDS
 from sealspan.config import Config
 from sealspan.config.store import JournalConfig, RetentionConfig
@@ -28,7 +30,8 @@ from tests.support.graph import (
     store_of,
     tool,
 )
-from tests.support.otlp import open_store
+from tests.support.otlp import action, build_store, open_store, request
+from tests.support.receiver import cli, query
 
 GUARDED = {"action.credential_ref": "Prod-deploy"}
 POLICY = Policy(rules=(Rule(credentials=("prod-*",)), Rule(hosts=("*.bank.example",), methods=("post",))))
@@ -151,3 +154,16 @@ def test_the_command_knows_every_kind():
     definition = view_definitions()["all_findings"]
     written = set(re.findall(r"(?:owner,|SELECT) '(\w+)', (?:'warning'|'note'|if\((?:settled|later))", definition))
     assert written | {"approval_denied", "approval_revoked"} == set(KINDS)
+
+
+def test_pruned_spans_are_not_said_to_be_missing(tmp_path):
+    with mock.patch("sealspan.times.now", return_value=times.now() - 9 * 86400 * 10**9):
+        data = build_store(tmp_path / "data", request(*(action(f"act_{n}", id=2, parent=1, trace=n) for n in (1, 2))))
+    (tmp_path / "keep.toml").write_text('[retention]\nlake = "5d"')
+    assert cli("prune", "--data", data, "--config", tmp_path / "keep.toml").exit_code == 0
+    build_store(data, request(action("act_3", id=2, parent=1, trace=3)))
+
+    notes = query(data, "select action_id, occurrences, detail from findings where kind = 'missing_parent' order by 1")
+    assert [(note["action_id"], note["occurrences"]) for note in notes] == [("act_1", 2), ("act_3", 1)]
+    assert "has not arrived" in notes[1]["detail"]
+    assert "past their retention period" in cli("why", "act_2", "--data", data).stdout

@@ -55,6 +55,13 @@ claimants AS (
     WHERE action_id IN (SELECT action_id FROM action_records GROUP BY ALL HAVING min(owner) <> max(owner))
     GROUP BY ALL
 ),
+-- A span is stored together with its record, so one that is absent once spans have been pruned went that way.
+pruned AS (
+    SELECT action_id, owner
+    FROM (FROM summaries WHERE path_end = 'missing_parent') ANTI JOIN span_rows USING (trace_id, span_id)
+    WHERE evidence <> 'executor'
+        AND EXISTS (FROM record_rows WHERE kind = 'prune' AND try_cast(body ->> '$.first_flush' AS BIGINT) > 1)
+),
 on_actions (action_id, owner, kind, severity, topic, detail) AS (
     SELECT action_id, owner, 'no_outcome', if(settled AND evidence <> 'inferred', 'warning', 'note'), NULL, concat(
         target, if(state = 'planned', ' was planned', ' was sent'), ', and no outcome is recorded: ',
@@ -132,8 +139,13 @@ on_actions (action_id, owner, kind, severity, topic, detail) AS (
     UNION ALL
     SELECT action_id, owner, 'missing_parent', 'note', root_trace_id || missing_span_id,
         'span ' || missing_span_id || ' has not arrived, so the run and the tool chain may be cut short'
-    FROM summaries
+    FROM summaries ANTI JOIN pruned USING (action_id, owner)
     WHERE path_end = 'missing_parent' AND settled AND evidence <> 'executor'
+
+    UNION ALL
+    SELECT action_id, owner, 'missing_parent', 'note', 'pruned',
+        'its spans are past their retention period, so the run and the tool chain may be cut short'
+    FROM pruned
 
     UNION ALL
     SELECT action_id, owner, 'dropped_attributes', 'note', if(dropped_attributes IS NULL, concat('above ', service), NULL),
