@@ -1,6 +1,7 @@
 import io
 import json
 import shutil
+import threading
 import time
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ from sealspan.config.values import Duration
 from sealspan.errors import CheckFailedError, SealspanError
 from sealspan.lake.fleet.bucket import Bucket, StorageError
 from sealspan.lake.manifest import read_manifest
+from sealspan.lake.writer import LakeWriter
 from sealspan.receiver.lifecycle.operations import carry_out
 from sealspan.receiver.lifecycle.orders import ApplyRetention, Erase, Rebuild, RotateKey, Targets
 from tests.support.otlp import action, send, span, span_hex
@@ -117,6 +119,21 @@ def test_an_erasure_in_the_middle_of_a_round_is_published_whole(fleet, monkeypat
     fleet.publish(store)
     assert (fleet.column(ACTIONS), fleet.run("verify").exit_code) == (["kept"], 0)
     assert copies_of("private-matter", fleet) == [0, 0]
+
+
+def test_a_round_in_the_middle_of_a_flush_publishes_the_seal_with_its_spans(fleet, monkeypatch):
+    uploader, add, sealed = fleet.uploader(store := fleet.shard("a")), LakeWriter.add, threading.Event()
+
+    def slow_add(*arguments, **options):
+        sealed.set()
+        time.sleep(0.5)
+        add(*arguments, **options)
+
+    monkeypatch.setattr(LakeWriter, "add", slow_add)
+    send(store, span())
+    assert sealed.wait(30)
+    uploader.run()
+    assert "lake: matches: 2 records and 1 spans" in fleet.run("verify", "--lake").stdout
 
 
 def test_retention_and_a_new_key_reach_the_bucket_even_after_a_long_outage(fleet):

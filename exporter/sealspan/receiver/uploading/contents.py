@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from sealspan import disk, durable
 from sealspan.journal.chain import check_stretch
+from sealspan.journal.housekeeping import Seal, body_of
 from sealspan.journal.reader import JournalReader
 from sealspan.lake.manifest import TABLES, LakeFile, Manifest, empty_file
 from sealspan.lake.writer import read_file
@@ -41,6 +42,12 @@ def lake_uploads(layout: Layout, manifest: Manifest) -> Iterator[Upload]:
         yield Upload(f"lake/{path}", f"lake/{path}", (layout.lake / path).read_bytes)
     for file in manifest.files:
         yield Upload(f"lake/{file.path}", f"lake/{file.path}", partial(_checked_rows, layout.lake, file))
+
+
+def awaits_spans(journal: JournalReader, manifest: Manifest) -> bool:
+    """A flush journals its seal first. Published without its spans, the seal would show them as removed."""
+    seals = (body_of(record, Seal) for record in journal.records(manifest.records) if record.kind == "seal")
+    return any(seal.flush > manifest.flush for seal in seals)
 
 
 def _upload(layout: Layout, path: Path, version: bytes, read: Callable[[], bytes]) -> Upload:

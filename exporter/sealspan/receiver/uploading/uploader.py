@@ -19,7 +19,7 @@ from sealspan.lake.fleet.index import INDEX_NAME, INDEX_VERSION, ShardIndex
 from sealspan.lake.manifest import Manifest, pinned
 from sealspan.layout import Layout
 from sealspan.receiver.uploading.conflicts import ConflictError, HistoryCheck
-from sealspan.receiver.uploading.contents import Upload, journal_uploads, lake_uploads
+from sealspan.receiver.uploading.contents import Upload, awaits_spans, journal_uploads, lake_uploads
 from sealspan.receiver.uploading.lost_spans import LostSpans
 from sealspan.shards import shard_directory
 
@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 HEARTBEAT_SECONDS = 60
 OVERDUE_SECONDS = 300
 RELIST_SECONDS = 600
+FLUSH_WAIT_SECONDS = 5
+"""A flush that takes longer is stuck, and must not keep the journal out of the bucket."""
 
 UPLOADED_BYTES = Counter("sealspan_fleet_uploaded_bytes", "Bytes sent to the fleet's bucket.")
 FAILURES = Counter("sealspan_fleet_upload_failures", "Rounds of publishing that failed and will be tried again.")
@@ -68,8 +70,8 @@ class Uploader:
     def run(self) -> None:
         started = time.monotonic()
         try:
-            while not self._publish():
-                pass
+            while not self._publish(may_wait=time.monotonic() < started + FLUSH_WAIT_SECONDS):
+                time.sleep(0.02)
         except Exception as error:
             self._published = None  # What reached the bucket is unknown.
             FAILURES.inc()
@@ -79,12 +81,14 @@ class Uploader:
         CONFLICT.set(0)
         self._matched_at = started
 
-    def _publish(self) -> bool:
-        """False if erasure or pruning came in between, so that the files need not fit together."""
+    def _publish(self, *, may_wait: bool) -> bool:
+        """False if a flush, erasure or pruning came in between, so that the files need not fit together."""
         marks = self._files.lifecycle_marks()
         with pinned(self._layout.lake) as manifest:  # Read first, so that the checkpoint covers its seals.
             try:
                 journal = JournalReader(self._layout.journal)
+                if may_wait and awaits_spans(journal, manifest):
+                    return False
                 uploads = list(journal_uploads(self._layout, journal))
                 index = self._index(manifest, journal.checkpoint, uploads)
                 if self._is_published(index):
