@@ -76,6 +76,13 @@ def test_the_stock_duckdb_cli_has_the_views_beside_a_live_receiver(receiver):
     receiver.export(request(span(), action("act_1")))
     receiver.settle()
     assert stock(counts) == [{"spans": 2, "actions": 1}]
+    assert stock("select getvariable('spans_rows')::INT AS n") == [{"n": 2}]
+
+
+def test_the_planner_knows_how_large_a_table_is(tmp_path):
+    connection = sealspan.lake.connect(build_store(tmp_path / "data", *flushes(3)))
+    [(_, plan)] = connection.execute("EXPLAIN FROM span_rows").fetchall()
+    assert "~15 rows" in plan
 
 
 def test_a_lake_opened_to_a_group_stays_open_and_nothing_else_opens(tmp_path):

@@ -1,19 +1,18 @@
 """In-memory DuckDB connections over a lake."""
 
-import glob
 import os
 import re
 import tempfile
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import duckdb
 
 from sealspan.errors import SealspanError
-from sealspan.lake.manifest import TABLES, LakeFile, Table, empty_file, how_to_repair, pinned
-from sealspan.lake.sql import source_view, view_definitions, with_dependencies
+from sealspan.lake.manifest import TABLES, LakeFile, how_to_repair, pinned
+from sealspan.lake.sql import read_files, source_view, view_definitions, with_dependencies
 from sealspan.layout import Layout
 from sealspan.shards import is_remote, shards_in
 
@@ -41,8 +40,9 @@ def connect_rows(data: str | os.PathLike[str], keep: Callable[[LakeFile], bool] 
         return connection
     lake = Layout(Path(data).expanduser().absolute()).lake
     manifest = pin.enter_context(pinned(lake))
-    names = {table: [empty_file(table), *(file.path for file in manifest.of(table) if keep(file))] for table in TABLES}
-    create_sources(connection, {table: [glob.escape(str(lake / n)) for n in names[table]] for table in TABLES})
+    kept = list(filter(keep, manifest.files))
+    for table in TABLES:
+        connection.execute(source_view(table, read_files(lake, table, kept)))
     return connection
 
 
@@ -62,13 +62,6 @@ def interrupt_all() -> None:
     for connection in list(_open):
         with suppress(duckdb.ConnectionException):  # It has been closed.
             connection.interrupt()
-
-
-def create_sources(connection: Connection, locations: Mapping[Table, Sequence[str]]) -> None:
-    for table, paths in locations.items():
-        # The list is spelled into the view, as a variable would be unknown to the connection's cursors.
-        listed = ", ".join("'" + path.replace("'", "''") + "'" for path in paths)
-        connection.execute(source_view(table, f"[{listed}]"))
 
 
 def create_views(connection: Connection, names: Iterable[str] | None = None) -> None:

@@ -1,6 +1,5 @@
 """The stored rows of all shards as one set, in which a span or record resent to another shard appears once."""
 
-import glob
 import os
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
@@ -12,8 +11,8 @@ import duckdb
 
 from sealspan.errors import SealspanError
 from sealspan.journal.files import JournalFiles
-from sealspan.lake.manifest import TABLES, LakeFile, Table, empty_file, pinned
-from sealspan.lake.sql import SOURCES
+from sealspan.lake.manifest import TABLES, LakeFile, Table, pinned
+from sealspan.lake.sql import SOURCES, literal, read_files
 from sealspan.shards import is_remote, shards_in
 from sealspan_processors.span import Span
 
@@ -75,12 +74,10 @@ def _on_disk(location: str | os.PathLike[str], lifetime: ExitStack) -> Path:
 
 
 def _rows_of(shards: Mapping[str, _Shard], table: Table) -> str:
-    selects = []
-    for origin, shard in shards.items():
-        names = [empty_file(table), *(file.path for file in shard.files if file.table == table)]
-        paths = ", ".join(_literal(glob.escape(str(shard.lake / name))) for name in names)
-        selects.append(f"SELECT *, {_literal(origin)} AS shard FROM read_parquet([{paths}], hive_partitioning = false)")
-    return " UNION ALL ".join(selects)
+    return " UNION ALL ".join(
+        f"SELECT *, {literal(origin)} AS shard FROM {read_files(shard.lake, table, shard.files)}"
+        for origin, shard in shards.items()
+    )
 
 
 def _list_resent(connection: duckdb.DuckDBPyConnection, shards: Mapping[str, _Shard], table: Table) -> bool:
@@ -109,7 +106,3 @@ def _list_resent(connection: duckdb.DuckDBPyConnection, shards: Mapping[str, _Sh
 def _holding(shard: _Shard, places: Sequence[int]) -> _Shard:
     files = [file for file in shard.files if bisect_left(places, file.first) < bisect_left(places, file.last + 1)]
     return _Shard(shard.lake, files)
-
-
-def _literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
