@@ -5,8 +5,8 @@ import pyarrow as pa
 import pytest
 
 from sealspan.receiver.files import read_requests
-from tests.support.otlp import request, span
-from tests.support.receiver import cli, query
+from tests.support.otlp import action, request, span
+from tests.support.receiver import Receiver, cli, query
 
 
 def as_json(number, **options):
@@ -166,3 +166,18 @@ def test_a_torn_zstd_stream_keeps_its_whole_blocks(tmp_path):
     *kept, last = read_requests(path)
     assert len([item for item in kept if item.request]) > 4000
     assert last.problem == "the compressed data is cut short or damaged"
+
+
+def test_import_beside_a_running_receiver_goes_by_its_rules(tmp_path):
+    (path := tmp_path / "spans.pb").write_bytes(request(action("act_1", {"badge": "walnut", "gen_ai.prompt": "hi"})))
+    with Receiver(tmp_path, '[redaction]\nmask_keys = ["badge"]') as receiver:
+        refused = cli("import", path, "--data", receiver.data)
+        assert (refused.exit_code, "give its --config" in refused.stderr) == (2, True)
+        command = "import", path, "--data", receiver.data, "--config", receiver.config_file
+        assert cli(*command).stdout == "1 spans stored, 0 already there, 0 rejected\n"
+        assert cli(*command).stdout == "0 spans stored, 1 already there, 0 rejected\n"
+        receiver.export(path.read_bytes())
+    assert query(receiver.data, "select attributes.badge from spans") == [{"badge": "[REDACTED:secret]"}]
+    assert query(receiver.data, "select action_id from records where kind = 'action'") == [{"action_id": "act_1"}]
+    assert cli("scan", "walnut", "--data", receiver.data).exit_code == 0
+    assert cli("verify", receiver.data, "--lake").exit_code == 0

@@ -1,26 +1,53 @@
 """Loads files of OTLP requests through the receiver's own path."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from sealspan.config import Config
 from sealspan.config.access import LOCAL
-from sealspan.receiver.access import Caller
+from sealspan.journal import keys
+from sealspan.journal.reader import JournalReader
+from sealspan.layout import Layout
 from sealspan.receiver.files import read_requests
-from sealspan.receiver.ingest import WHY_REJECTED, Ingest, Receipt
-from sealspan.receiver.store import Store
+from sealspan.receiver.ingest import WHY_REJECTED, Receipt
+from sealspan.receiver.lifecycle.handover import order_for
+from sealspan.receiver.lifecycle.inbox import submit
+from sealspan.receiver.store import Store, StoreLockedError
 from sealspan_processors.batch import Batch
 from sealspan_processors.errors import RequestTooLargeError
+from sealspan_processors.pipeline import Pipeline
+from sealspan_processors.redact import Redactor
 
-_SPANS_PER_COMMIT = 2000
+_BYTES_PER_COMMIT = 8 << 20
+
+
+@contextmanager
+def importing(layout: Layout, config: Config, report: Callable[[str], None]) -> Iterator[Importer]:
+    """As the store's writer, or else through the receiver that is."""
+    try:
+        store = Store(layout, config)
+    except StoreLockedError:
+        store = None
+    if store:
+        with store:
+            yield Importer(config, store.digest_key, store.add_spans, report)
+        return
+    keys.signer_matching(key_path := config.signing_key_path(layout), JournalReader(layout.journal).history.key)
+    key = keys.digest_key_beside(key_path)
+    yield Importer(config, key, lambda batch: int(submit(layout, config, order_for(batch, config, key))), report)
 
 
 class Importer:
     """Gathers small requests into one commit. Call `finish` for the last one and the totals."""
 
-    def __init__(self, store: Store, report: Callable[[str], None]) -> None:
-        self._ingest, self._report = Ingest(store), report
-        self._caller = Caller(LOCAL, store.config.access.local_rights)
-        self._limit = store.config.receiver.max_request_bytes
+    def __init__(
+        self, config: Config, digest_key: bytes, add_spans: Callable[[Batch], int], report: Callable[[str], None]
+    ) -> None:
+        self._add_spans, self._report = add_spans, report
+        self._pipeline = Pipeline(Redactor(config.redaction, digest_key), config.inference)
+        self._vouched = "vouch" in config.access.local_rights
+        self._limit = config.receiver.max_request_bytes
         self._gathered = Batch()
         self._total = Receipt()
 
@@ -28,7 +55,7 @@ class Importer:
         for place, request, problem in read_requests(path, self._limit, progress):
             if request is not None:
                 try:
-                    batch = self._ingest.process(request, self._caller)
+                    batch = self._pipeline.process(request, LOCAL, vouched=self._vouched)
                 except RequestTooLargeError as error:
                     problem = str(error)
                 else:
@@ -43,12 +70,12 @@ class Importer:
 
     def _gather(self, batch: Batch) -> None:
         self._gathered.extend(batch)
-        if len(self._gathered) >= _SPANS_PER_COMMIT or self._gathered.size_bytes >= self._limit // 8:
+        if self._gathered.size_bytes >= _BYTES_PER_COMMIT:
             self._commit()
 
     def _commit(self) -> None:
-        receipt = self._ingest.commit(self._gathered)
-        self._gathered = Batch()
-        self._total.stored += receipt.stored
-        self._total.duplicates += receipt.duplicates
-        self._total.rejected += receipt.rejected
+        batch, self._gathered = self._gathered, Batch()
+        stored = self._add_spans(batch) if batch else 0
+        self._total.stored += stored
+        self._total.duplicates += len(batch) - stored
+        self._total.rejected += batch.rejected

@@ -1,4 +1,4 @@
-"""The one path from an OTLP body to an acknowledgement, for gRPC, HTTP and import."""
+"""The one path from an OTLP body to an acknowledgement, for gRPC and HTTP."""
 
 import threading
 import zlib
@@ -86,11 +86,8 @@ class Ingest:
         self.store.check_ready()
         with self._admitted(len(body)):
             with self._processing:
-                batch = self.process(decode(body, encoding), caller)
+                batch = self._pipeline.process(decode(body, encoding), caller.name, vouched="vouch" in caller.rights)
             return self.commit(batch)
-
-    def process(self, request: Request, caller: Caller) -> Batch:
-        return self._pipeline.process(request, caller.name, vouched="vouch" in caller.rights)
 
     def commit(self, batch: Batch) -> Receipt:
         stored = self.store.add_spans(batch) if batch else 0

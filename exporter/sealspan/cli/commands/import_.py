@@ -17,13 +17,12 @@ def command(data: Path, config_file: Path | None, files: tuple[Path, ...]) -> No
     """Load OTLP trace files into the store.
 
     Takes the Collector file exporter's output and single requests: .json, .jsonl or .pb, also in gzip or zstd.
-    What cannot be read is named, and the rest is kept.
+    What cannot be read is named, and the rest is kept. A receiver may be running.
     """
     tuning.before_imports()
     from sealspan.config import load_config
     from sealspan.layout import Layout
-    from sealspan.receiver.importer import Importer
-    from sealspan.receiver.store import Store
+    from sealspan.receiver.importer import importing
 
     problems = 0
 
@@ -34,10 +33,10 @@ def command(data: Path, config_file: Path | None, files: tuple[Path, ...]) -> No
 
     sizes = [path.stat().st_size if path.is_file() else 0 for path in files]
     with (
-        Store(Layout(data), load_config(config_file)) as store,
+        importing(Layout(data), load_config(config_file), report) as importer,
         click.progressbar(length=sum(sizes), label="importing", file=sys.stderr, hidden=not sys.stderr.isatty()) as bar,
     ):
-        importer, done = Importer(store, report), 0
+        done = 0
         tuning.before_ingest()
         for path, size in zip(files, sizes, strict=True):
             importer.add_file(path, lambda position, done=done: bar.update(done + position - bar.pos))  # type: ignore[misc]

@@ -9,7 +9,8 @@ from sealspan.lake.tables import record_tables
 from sealspan.lake.writer import DamagedFileError, LakeWriter
 from sealspan.receiver.lifecycle.erased_ids import ErasedIds
 from sealspan.receiver.lifecycle.erasure import finish_erasures
-from sealspan.receiver.lifecycle.orders import ApplyRetention, Erase, Order, Rebuild, RotateKey
+from sealspan.receiver.lifecycle.handover import add_spans
+from sealspan.receiver.lifecycle.orders import AddSpans, ApplyRetention, Erase, Order, Rebuild, RotateKey
 from sealspan.receiver.lifecycle.retention import apply_retention
 from sealspan.receiver.session import Session
 from sealspan.receiver.store import Store
@@ -17,6 +18,8 @@ from sealspan.receiver.store import Store
 
 def carry_out(store: Store, order: Order) -> str:
     """Return what was done, in words for the operator."""
+    if isinstance(order, AddSpans):
+        return str(add_spans(store, order))
     with store.maintaining(type(order).__name__.lower()) as session:
         match order:
             case Erase():

@@ -28,4 +28,12 @@ class Rebuild(msgspec.Struct, frozen=True, tag=True):
     give_up: tuple[str, ...] = ()
 
 
-Order = Erase | ApplyRetention | RotateKey | Rebuild
+class AddSpans(msgspec.Struct, frozen=True, tag=True):
+    lines: bytes
+    """Redacted spans in their stored form."""
+    evidence: list[tuple[int, str, bytes]]
+    rules: bytes
+    """A digest of the rules that they went through."""
+
+
+Order = Erase | ApplyRetention | RotateKey | Rebuild | AddSpans
