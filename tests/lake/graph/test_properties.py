@@ -168,3 +168,12 @@ def test_a_period_at_a_time_gives_what_all_at_once_does(traffic, monkeypatch, fi
     assert len(sweeps._periods(connection, filters)) > 1
     assert all(whole)
     assert listed() == whole
+
+
+@pytest.mark.parametrize("newest_part", [1, 2, 1000])
+def test_a_page_is_the_same_however_much_of_the_store_is_tried_first(traffic, monkeypatch, newest_part):
+    monkeypatch.setattr("sealspan.lake.graph.listing._NEWEST_PART", newest_part)
+    graph, connection = traffic[1], connect_rows(traffic[1].data)
+    narrow_to_actions(connection, Filters(), limit=5, offset=2)
+    expected = graph("actions", "received_at DESC, started_at DESC, action_id, owner")[2:7]
+    assert rows(connection, "FROM selected_actions") == expected

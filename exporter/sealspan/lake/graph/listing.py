@@ -22,6 +22,7 @@ from sealspan.lake.graph.subjects import Subject, resolve, traces_of
 NEWEST_FIRST = "received_at DESC, started_at DESC, action_id, owner"
 _RECORDS_PER_ACTION = 4
 _WIDENING = 8
+_NEWEST_PART = 16
 
 
 def narrow_to_actions(connection: Connection, filters: Filters, limit: int | None = None, offset: int = 0) -> None:
@@ -31,12 +32,17 @@ def narrow_to_actions(connection: Connection, filters: Filters, limit: int | Non
     # For one page, start with the newest records, and take more until the page is full.
     wanted = None if limit is None else offset + limit
     records = None if wanted is None else max(wanted, 1) * _RECORDS_PER_ACTION
+    # A filter reads each record's body, so for a page the newest part of the store is tried before the whole.
+    searched_from = None if records is None else _start_of_newest_part(connection, filters)
+    _find_candidates(connection, candidates, parameters, searched_from)
     while True:
-        cutoff = None if records is None else _arrival_of_nth_newest(connection, candidates, parameters, records)
-        recent = "true" if cutoff is None else f"received_at >= make_timestamptz({cutoff})"
+        cutoff = None if records is None else _arrival_of_nth_newest(connection, records)
+        if cutoff is None and searched_from is not None:
+            _find_candidates(connection, candidates, parameters, searched_from := None)
+            continue
+        recent = _arrived_since(cutoff)
         connection.execute(
-            f"CREATE OR REPLACE TEMP TABLE candidates AS SELECT action_id, trace_id FROM ({candidates}) WHERE {recent}",
-            parameters,
+            f"CREATE OR REPLACE TEMP TABLE candidates AS SELECT action_id, trace_id FROM found_records WHERE {recent}"
         )
         if cutoff is None and replace(filters, model_calls=True) == Filters():
             widen(connection)
@@ -136,6 +142,23 @@ def _possible_traces(connection: Connection, filters: Filters) -> set[str] | Non
     return with_downstream(connection, naming) | recorded
 
 
-def _arrival_of_nth_newest(connection: Connection, records: str, parameters: dict[str, Any], n: int) -> int | None:
-    query = f"SELECT epoch_us(received_at) FROM ({records}) ORDER BY received_at DESC LIMIT 1 OFFSET {n:d}"
-    return next(iter(column(connection, query, parameters)), None)
+def _start_of_newest_part(connection: Connection, filters: Filters) -> int | None:
+    first, last = "epoch_us(min(received_at))", "epoch_us(max(received_at))"
+    records = f"{stored(connection, 'record_rows')} WHERE {filters.arrival()}"
+    query = f"SELECT {last} - ({last} - {first}) // {_NEWEST_PART} FROM {records}"
+    start: int | None = column(connection, query, filters.parameters(query))[0]
+    return start
+
+
+def _find_candidates(connection: Connection, records: str, parameters: dict[str, Any], since: int | None) -> None:
+    query = f"CREATE OR REPLACE TEMP TABLE found_records AS FROM ({records}) WHERE {_arrived_since(since)}"
+    connection.execute(query, parameters)
+
+
+def _arrived_since(micros: int | None) -> str:
+    return "true" if micros is None else f"received_at >= make_timestamptz({micros:d})"
+
+
+def _arrival_of_nth_newest(connection: Connection, n: int) -> int | None:
+    query = f"SELECT epoch_us(received_at) FROM found_records ORDER BY received_at DESC LIMIT 1 OFFSET {n:d}"
+    return next(iter(column(connection, query)), None)
