@@ -7,12 +7,11 @@ from pathlib import Path
 from sealspan.config import Config
 from sealspan.config.access import LOCAL
 from sealspan.journal import keys
-from sealspan.journal.reader import JournalReader
 from sealspan.layout import Layout
 from sealspan.receiver.files import read_requests
 from sealspan.receiver.ingest import WHY_REJECTED, Receipt
 from sealspan.receiver.lifecycle.handover import order_for
-from sealspan.receiver.lifecycle.inbox import submit
+from sealspan.receiver.lifecycle.inbox import signer_of_store, submit
 from sealspan.receiver.store import Store, StoreLockedError
 from sealspan_processors.batch import Batch
 from sealspan_processors.errors import RequestTooLargeError
@@ -33,8 +32,8 @@ def importing(layout: Layout, config: Config, report: Callable[[str], None]) -> 
         with store:
             yield Importer(config, store.digest_key, store.add_spans, report)
         return
-    keys.signer_matching(key_path := config.signing_key_path(layout), JournalReader(layout.journal).history.key)
-    key = keys.digest_key_beside(key_path)
+    signer_of_store(layout, config)  # Or the wrong --config would make a new digest key.
+    key = keys.digest_key_beside(config.signing_key_path(layout))
     yield Importer(config, key, lambda batch: int(submit(layout, config, order_for(batch, config, key))), report)
 
 

@@ -41,15 +41,13 @@ def narrow_to_actions(connection: Connection, filters: Filters, limit: int | Non
             _find_candidates(connection, candidates, parameters, searched_from := None)
             continue
         recent = _arrived_since(cutoff)
-        connection.execute(
-            f"CREATE OR REPLACE TEMP TABLE candidates AS SELECT action_id, trace_id FROM found_records WHERE {recent}"
-        )
+        found = f"(FROM found_records WHERE {recent})"
         if cutoff is None and replace(filters, model_calls=True) == Filters():
             widen(connection)
         else:
-            load(connection, column(connection, "SELECT DISTINCT trace_id FROM candidates"))
+            load(connection, column(connection, f"SELECT DISTINCT trace_id FROM {found}"))
         evaluate(connection, "actions")
-        matching = f"FROM actions SEMI JOIN candidates USING (action_id) WHERE {recent} AND {filters.on_action()}"
+        matching = f"FROM actions SEMI JOIN {found} USING (action_id) WHERE {recent} AND {filters.on_action()}"
         values = filters.parameters(matching)
         if not records or cutoff is None or column(connection, f"SELECT count(*) {matching}", values)[0] >= wanted:
             break

@@ -14,7 +14,7 @@ from sealspan import disk, durable
 from sealspan.config import Config
 from sealspan.errors import SealspanError
 from sealspan.journal import keys
-from sealspan.journal.note import Note
+from sealspan.journal.note import Note, Signer
 from sealspan.journal.reader import JournalReader
 from sealspan.layout import Layout
 from sealspan.receiver.background import Job, cause_of
@@ -57,8 +57,13 @@ def lifecycle_jobs(store: Store) -> list[Job]:
     ]
 
 
+def signer_of_store(layout: Layout, config: Config) -> Signer:
+    """Raises unless `config` leads to the journal's key."""
+    return keys.signer_matching(config.signing_key_path(layout), JournalReader(layout.journal).history.key)
+
+
 def _ask_receiver(layout: Layout, config: Config, order: Order) -> str:
-    signer = keys.signer_matching(config.signing_key_path(layout), JournalReader(layout.journal).history.key)
+    signer = signer_of_store(layout, config)
     envelope = _Envelope(secrets.token_hex(8), time.time() + PICKUP_SECONDS, order)
     path = layout.orders / f"{envelope.name}.order"
     answer_path = path.with_suffix(".answer")
