@@ -5,6 +5,7 @@ The record comes first and each step can be repeated, so a crash leaves work tha
 
 import shutil
 from collections.abc import Collection, Sequence
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -26,7 +27,8 @@ def finish_erasures(session: Session) -> None:
     records = [r for r in map(parse_line, session.journal.history.lines) if r.kind == "erasure" and r.seq > finished]
     if not records:
         return
-    durable.write_atomically(mark, b"%d" % finished)  # Tells a verifier that is running to begin again.
+    tell_readers_to_begin_again = partial(durable.write_atomically, mark, b"%d" % finished)
+    tell_readers_to_begin_again()
     erasures = [body_of(record, Erasure) for record in records]
     journal = session.reader()
     seqs = {seq for erasure in erasures for seq in erasure.records if seq >= journal.first_seq}
@@ -39,6 +41,7 @@ def finish_erasures(session: Session) -> None:
     _erase_spans(session.lake, [span for erasure in erasures for span in erasure.spans])
     _erase_records(session.lake, seqs)
     session.lake.delete(session.lake.unlisted())
+    tell_readers_to_begin_again()  # One that began since may have pinned the files that now go.
     session.lake.delete_retired(grace=0, even_if_pinned=True)
     if disk.exists(session.journal.files.set_aside):  # A torn line may no longer show whose it was.
         shutil.rmtree(session.journal.files.set_aside)
