@@ -42,7 +42,7 @@ class _Key(NamedTuple):
 
 
 class Redactor:
-    """Deterministic for one digest key. What it has redacted, it leaves as it is."""
+    """Deterministic for one digest key. A short text that it has redacted for storing, it leaves as it is."""
 
     def __init__(self, rules: RedactionRules, digest_key: bytes) -> None:
         self.rule_names = RULE_NAMES.union(rules.mask_patterns)

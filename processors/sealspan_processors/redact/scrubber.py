@@ -1,4 +1,4 @@
-"""Redacts one text: finds every cut on the original, merges them, and replaces once."""
+"""Redacts one text: finds every cut, merges them, and replaces them together."""
 
 import hmac
 import logging
@@ -21,6 +21,9 @@ from sealspan_processors.span import marker
 
 MAX_TEXT_LENGTH = 1 << 20
 MAX_ENCODING_DEPTH = 4
+MAX_PASSES = 8
+MAX_REREAD_LENGTH = 4096
+"""A second pass over a long tool result would cost half as much again."""
 
 Removed = list[tuple[str, str]]
 """Collects what was taken out, each with its rule, so that its echoes can be found."""
@@ -53,6 +56,7 @@ class Scrubber:
     def __init__(self, rules: RedactionRules, digest_key: bytes) -> None:
         self.names = Names((*rules.mask_keys, *rules.drop_keys), rules.allow_keys)
         self.custom = CustomPatterns(rules)
+        self._own_rules = frozenset(rules.mask_patterns)
         self._digest_key = digest_key
         self._detectors = BUILT_IN
         if own_names := "|".join(map(_name_trigger, (*rules.mask_keys, *rules.drop_keys))):
@@ -70,8 +74,16 @@ class Scrubber:
     def scrub(self, text: str, mode: Mode = FREE_TEXT, removed: Removed | None = None) -> str:
         if len(text) > MAX_TEXT_LENGTH:
             return self.digest_marker("too-long", text)
-        cuts = self._safe_cuts(text, mode)
-        return self._replace(text, cuts, mode, removed) if cuts else text
+        # A cut can take a delimiter with it, and so leave what follows in a place where a rule removes it.
+        for _ in range(MAX_PASSES if mode.strict and len(text) <= MAX_REREAD_LENGTH else 1):
+            if not (cuts := self._safe_cuts(text, mode)):
+                break
+            before, text, removed = text, self._replace(text, cuts, mode, removed), None
+            if text == before:
+                break
+            if self._own_rules:  # They are written for the text as it was sent.
+                mode = mode._replace(spared=mode.spared | self._own_rules)
+        return text
 
     def scrub_together(self, texts: list[str], mode: Mode, removed: Removed | None) -> list[str]:
         """Scrub the members of a list, where one may tell what the next is, as in a command line."""

@@ -91,6 +91,11 @@ def test_the_short_cut_for_urls_changes_no_result(origin, rest):
     st.sampled_from(["note", "url.full", "url.query", "db.statement", "password", "gen_ai.prompt", "baggage"]), texts
 )
 @example("url.query", "rn:aws:secretsmanager:eu-west-1:123456789012:secret:PGPASSWORD=t")
+@example("url.query", "PGPASSWORD=the password for admin is Tr0ub4dor&3, ")
+@example("url.query", 'APIKEY=9"&,&;')
+@example("note", 'Cookie:d="q')
+@example("baggage", "?a=',x")
+@example("db.statement", "accesskey ybCdEf/12")
 def test_redacting_again_changes_nothing(key, text):
     once = REDACTOR.attributes([(key, text)])
     assert REDACTOR.attributes(once) == once

@@ -98,3 +98,8 @@ def test_an_allowed_pattern_keeps_only_what_lies_inside_it():
 def test_a_bad_rule_is_refused_with_its_cause(section, cause):
     with pytest.raises(msgspec.ValidationError, match=cause):
         msgspec.convert(section, RedactionRules)
+
+
+def test_a_pattern_matches_the_text_as_it_was_sent_and_not_what_is_left():
+    own = redactor(mask_patterns={"pin": r"(\d{4})\D*$"})
+    assert own.text("room 1204, code 7391") == "room 1204, code [REDACTED:pin]"
